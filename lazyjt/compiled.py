@@ -4,8 +4,12 @@ Kernels never allocate: callers hand them every buffer. That spares reference co
 cost more than a small table's arithmetic, and it shortens compilation.
 """
 
+import hashlib
+import re
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 from llvmlite import ir
@@ -19,10 +23,41 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Pointer: TypeAlias = Any
 
 _OPTIONS = {"nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ROOT = Path(__file__).parents[1]
+_IMPORT = re.compile(rb"\nfrom (lazyjt[\w.]*) import (\([^)]*|.*)")
+
+
+@cache
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """A module's text, and the names that it imports from lazyjt. Nothing, if the name is no module's."""
+    try:
+        text = (_ROOT / f"{module.replace('.', '/')}.py").read_bytes()
+    except OSError:
+        return b"", []
+    imported = []
+    for origin, names in _IMPORT.findall(text):
+        home = origin.decode()
+        is_package = (_ROOT / home.replace(".", "/")).is_dir()
+        imported += [f"{home}.{n}" for n in re.findall(r"\w+", names.decode())] if is_package else [home]
+    return text, imported
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A digest of a module and of all that it imports from lazyjt, directly or not."""
+    digest, reached = hashlib.sha256(), [module]
+    for name in reached:
+        text, imported = _source(name)
+        digest.update(text)
+        reached += [other for other in dict.fromkeys(imported) if other not in reached]
+    return digest.hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the machine code on disk."""
+    # Numba watches only the kernel's own file, although helpers and constants from others are compiled in.
+    # It names cache files after the function, so this name keeps their old versions from being loaded.
+    function.__qualname__ += f"_{_fingerprint(function.__module__)}"
     compiled = njit(**_OPTIONS, fastmath=False)(function)
     # Numba tries the package's folder, then the user's cache; with neither writable, compile each time.
     with suppress(RuntimeError):
