@@ -50,12 +50,18 @@ class Constants:
 
     def write(self, memory: Floats) -> None:
         """Store the tables, with their headers."""
-        (starts, sizes), scales = self._places, {}
+        starts, sizes = self._places
+        scales: dict[int, Ints | int] = {}
         _pack(self._arrays, memory)
         for index, table in enumerate(self._tables):
-            if table.log_factor is not None:
+            if table.log_factor is None:
+                continue
+            place = slice(starts[index], starts[index] + sizes[index])
+            if isinstance(table.log_factor, float) and abs(table.log_factor) < 1e9:
+                scales[place.start] = whole = math.ceil(table.log_factor / math.log(2))
+                memory[place] *= math.exp(table.log_factor - whole * math.log(2))
+            else:
                 mantissas, exponents = split_exponents(table.values, table.log_factor)
-                place = slice(starts[index], starts[index] + sizes[index])
                 memory[place], scales[place.start] = share_exponent(mantissas.ravel(), exponents.ravel())
         measure_new(memory, starts, sizes)
         for start, scale in scales.items():

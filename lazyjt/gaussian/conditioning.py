@@ -1,119 +1,166 @@
 """Conditioning a linear-Gaussian system, for many configurations of its discrete parents at once.
 
 Each variable is its mean plus a linear map of independent standard normal noise. One QR decomposition of
-those maps, the observed variables first, conditions them all. No covariance is ever formed, so standard
-deviations of 0, 1e-9 and 1e9 can stand side by side.
+those maps, the observed variables first, conditions them all, whatever the observed values. No covariance
+is ever formed, so standard deviations of 0, 1e-9 and 1e9 can stand side by side.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from lazyjt.arrays import Bools, Floats, Ints
+from lazyjt.compiled import kernel
 
 _DEPENDENT = 1e-13
 _AGREEING = 1e-11
 
 
-class Equation(NamedTuple):
-    """One variable, with an entry for each configuration. `slopes` are keyed by earlier positions."""
+class System(NamedTuple):
+    """Equations, parents first, each for the variable in one column. Observed variables have the first ones.
 
-    intercept: Floats
-    slopes: Mapping[int, Floats]
-    std: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Conditioned:
-    """The hidden variables are ``means + noise @ factors``. The first axis is the configuration.
-
-    `dimensions` counts the observations that had a density; the others hit a point mass.
+    In configuration `c`, equation `i` has its intercept, standard deviation and slopes in `coefficients`,
+    from `starts[c, i]` on. Its parents are `parents[ends[i] : ends[i + 1]]`: the column of a hidden one,
+    and for an observed one the complement of its row among the values.
     """
 
-    log_likelihoods: Floats
-    dimensions: Ints
-    means: Floats
-    factors: Floats
-
-    @property
-    def stds(self) -> Floats:
-        """The hidden variables' standard deviations."""
-        return np.asarray(np.hypot.reduce(self.factors, axis=1, initial=0.0))
+    coefficients: Floats
+    starts: Ints
+    columns: Ints
+    parents: Ints
+    ends: Ints
 
 
-def _unrolled(equations: Sequence[Equation], count: int, spare: int) -> tuple[Floats, Floats]:
-    """For each variable its mean then its map of the noise, and bounds on their sizes before cancellation."""
-    size = len(equations)
-    maps, sizes = np.zeros((size, count, 1 + size + spare)), np.zeros((size, count, 2))
-    for i, (intercept, slopes, std) in enumerate(equations):
-        maps[i, :, 0], maps[i, :, 1 + i] = intercept, std
-        sizes[i, :, 0], sizes[i, :, 1] = abs(intercept), std
-        for j, slope in slopes.items():
-            maps[i] += slope[:, None] * maps[j]
-            if spare:
-                sizes[i] += abs(slope[:, None]) * sizes[j]
-    return maps.transpose(1, 2, 0), sizes.transpose(2, 1, 0)
+@kernel
+def _unroll(system: System, maps: Floats, sizes: Floats) -> None:
+    """Each variable's map of the noise, and a bound on its size before cancellation."""
+    for c in range(len(maps)):
+        for i, column in enumerate(system.columns):
+            start = system.starts[c, i] + 2
+            maps[c, column, i] = sizes[c, column] = system.coefficients[start - 1]
+            for j in range(system.ends[i + 1] - system.ends[i]):
+                parent, slope = system.parents[system.ends[i] + j], system.coefficients[start + j]
+                if parent >= 0:
+                    sizes[c, column] += abs(slope) * sizes[c, parent]
+                    for noise in range(i):
+                        maps[c, column, noise] += slope * maps[c, parent, noise]
 
 
-def _triangle(maps: Floats, magnitudes: Floats, exact: int) -> tuple[Floats, Bools]:
-    """The R of the maps' QR decomposition, and which of the first `exact` variables follow from earlier ones.
+@kernel
+def _prior_means(system: System, values: Floats, means: Floats, sizes: Floats) -> None:
+    """The means given the observed parents, and bounds on their sizes before cancellation."""
+    for c in range(len(means)):
+        for i, column in enumerate(system.columns):
+            start = system.starts[c, i] + 2
+            for case in range(values.shape[1]):
+                mean = system.coefficients[start - 2]
+                size = abs(mean)
+                for j in range(system.ends[i + 1] - system.ends[i]):
+                    parent, slope = system.parents[system.ends[i] + j], system.coefficients[start + j]
+                    term = slope * (means[c, parent, case] if parent >= 0 else values[~parent, case])
+                    mean += term
+                    size += abs(slope) * sizes[c, parent, case] if parent >= 0 else abs(term)
+                means[c, column, case], sizes[c, column, case] = mean, size
+
+
+@kernel
+def _absorb(
+    triangle: Floats, implied: Bools, values: Floats, means: Floats, sizes: Floats, logs: Floats
+) -> None:
+    """Move the means by each observation in turn, and take its squared score off the log-likelihood."""
+    for c in range(len(means)):
+        for i in range(implied.shape[1]):
+            for case in range(values.shape[1]):
+                residual = values[i, case] - means[c, i, case]
+                if implied[c, i]:
+                    if not abs(residual) <= _AGREEING * (abs(values[i, case]) + sizes[c, i, case]):
+                        logs[c, case] = -np.inf
+                    continue
+                score = means[c, i, case] = residual / triangle[c, i, i]
+                logs[c, case] -= 0.5 * score * score
+            for j in range(i + 1, 0 if implied[c, i] else means.shape[1]):
+                gain = triangle[c, i, j]
+                if gain != 0:
+                    for case in range(values.shape[1]):
+                        means[c, j, case] += gain * means[c, i, case]
+                    for case in range(values.shape[1] if j < implied.shape[1] and implied[c, j] else 0):
+                        sizes[c, j, case] += abs(gain * means[c, i, case])
+
+
+def _triangle(maps: Floats, magnitudes: Floats) -> tuple[Floats, Bools]:
+    """The R of the maps' QR decomposition, and which of the first variables follow from earlier ones.
 
     Those get a spare noise of their own, which keeps R invertible and changes nothing else.
     """
-    implied = np.zeros((len(maps), exact), dtype=bool)
+    implied: Bools = np.zeros(magnitudes.shape, dtype=bool)
     while True:
         # Householder reflections keep small rows accurate if the large ones come first.
-        order = np.argsort(-np.abs(maps).max(axis=(0, 2)), kind="stable")
-        triangle = np.asarray(np.linalg.qr(maps[:, order], mode="r"))
-        diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2)[:, :exact])
-        fresh = (diagonal <= _DEPENDENT * magnitudes[:, :exact]) & ~implied
+        order = np.argsort(-np.abs(maps).max(axis=(0, 1)), kind="stable")
+        triangle: Floats = np.asarray(np.linalg.qr(maps[:, :, order].swapaxes(1, 2), mode="r"), order="C")
+        diagonal = np.abs(np.diagonal(triangle, axis1=1, axis2=2)[:, : implied.shape[1]])
+        fresh = (diagonal <= _DEPENDENT * magnitudes) & ~implied
         if not fresh.any():
             return triangle, implied
         cases = np.flatnonzero(fresh.any(axis=1))
         first = fresh[cases].argmax(axis=1)
         implied[cases, first] = True
-        maps[cases, -1 - first, first] = np.where(magnitudes[cases, first] > 0, magnitudes[cases, first], 1.0)
+        maps[cases, first, -1 - first] = np.where(magnitudes[cases, first] > 0, magnitudes[cases, first], 1.0)
 
 
-def condition(equations: Sequence[Equation], observed: Mapping[int, float], count: int) -> Conditioned:
-    """Condition on the values of the variables at some positions, in each of `count` configurations.
+class Conditioning:
+    """A system given its first `seen` columns, of which those without noise of their own must come first.
+
+    The first axis of every array is the configuration.
+
+    Attributes
+    ----------
+    factors
+        The hidden variables are their means plus ``noise @ factors``.
+    dimensions
+        How many of the observations have a density; the others must hit a point mass.
 
     Examples
     --------
-    >>> one = np.ones(1)
-    >>> result = condition([Equation(0 * one, {}, one), Equation(0 * one, {0: one}, one)], {1: 2.0}, 1)
-    >>> result.means.round(6), result.stds.round(6)
-    (array([[1.]]), array([[0.707107]]))
+    >>> x_then_y = System(*map(np.array, ([0.0, 1, 0, 1, 1], [[0, 2]], [1, 0], [1], [0, 0, 1])))
+    >>> given_y = Conditioning(x_then_y, 1)
+    >>> given_y.at(np.array([[2.0]]))[1].round(6), given_y.stds.round(6)
+    (array([[[1.]]]), array([[0.707107]]))
     """
-    exact = [i for i in sorted(observed) if not equations[i].std.all()]
-    seen = [*exact, *[i for i in sorted(observed) if equations[i].std.all()]]
-    columns = [*seen, *[i for i in range(len(equations)) if i not in observed]]
-    maps, sizes = (array[:, :, columns] for array in _unrolled(equations, count, len(exact)))
-    means, k, e = maps[:, 0], len(seen), len(exact)
-    if not seen:
-        return Conditioned(np.zeros(count), np.zeros(count, dtype=np.int64), means, maps[:, 1:])
-    # An observation with noise of its own never follows from the others.
-    noiseless = np.array([equations[i].std == 0 for i in exact], dtype=bool).reshape(e, count).T
-    triangle, implied = _triangle(maps[:, 1:], np.where(noiseless, sizes[1, :, :e], -1.0), e)
-    values = np.array([observed[i] for i in seen])
-    diagonal = np.diagonal(triangle, axis1=1, axis2=2)[:, :k]
-    scores, residuals = np.empty((count, k)), np.concatenate([values - means[:, :k], -means[:, k:]], axis=1)
-    agree = np.ones(count, dtype=bool)
-    for i in range(k):
-        scores[:, i] = residuals[:, i] / diagonal[:, i]
-        if i < e:
-            slack = _AGREEING * (
-                abs(values[i]) + sizes[0, :, i] + abs(scores[:, :i] * triangle[:, :i, i]).sum(1)
-            )
-            agree &= ~implied[:, i] | (abs(residuals[:, i]) <= slack)
-            scores[implied[:, i], i] = 0.0
-        residuals[:, i + 1 :] -= scores[:, i, None] * triangle[:, i, i + 1 :]
-    terms = -0.5 * scores**2 - np.log(np.abs(diagonal) * np.sqrt(2 * np.pi))
-    terms[:, :e][implied] = 0.0
-    factors = triangle[:, k:, k:]
-    if exact:
-        factors = factors * (np.abs(factors).max(axis=1, initial=0.0) > 1e-15 * sizes[1, :, k:])[:, None]
-    log_likelihoods = np.where(agree, terms.sum(axis=1), -np.inf)
-    return Conditioned(log_likelihoods, k - implied.sum(axis=1), -residuals[:, k:], factors)
+
+    def __init__(self, system: System, seen: int) -> None:
+        self._system, self._seen, (count, size) = system, seen, system.starts.shape
+        noiseless = system.coefficients[system.starts[:, system.columns.argsort()[:seen]] + 1] == 0
+        spare = np.count_nonzero(noiseless.any(axis=0))
+        maps, sizes = np.zeros((count, size, size + spare)), np.empty((count, size))
+        _unroll(system, maps, sizes)
+        self._triangle, self._implied = np.empty((count, 0, 0)), noiseless
+        self.factors: Floats = maps.swapaxes(1, 2)
+        self._log_peaks = np.zeros((count, 1))
+        if seen:
+            # An observation with noise of its own never follows from the others.
+            self._triangle, self._implied = _triangle(maps, np.where(noiseless, sizes[:, :seen], -1.0))
+            widths = np.abs(self._triangle.diagonal(axis1=1, axis2=2)[:, :seen]) * np.sqrt(2 * np.pi)
+            self._log_peaks = -np.log(widths).sum(axis=1, keepdims=True, where=~self._implied)
+            self.factors = self._triangle[:, seen:, seen:]
+        if spare:
+            largest = np.abs(self.factors).max(axis=1, initial=0.0)
+            self.factors = self.factors * (largest > 1e-15 * sizes[:, seen:])[:, None]
+        self.dimensions: Ints = seen - self._implied.sum(axis=1)
+
+    @cached_property
+    def stds(self) -> Floats:
+        """The hidden variables' standard deviations."""
+        units = np.abs(self.factors).max(axis=1, initial=1e-300)  # so that no square leaves the range
+        return np.asarray(units * np.sqrt(np.square(self.factors / units[:, None]).sum(axis=1)))
+
+    def at(self, values: Floats) -> tuple[Floats, Floats]:
+        """The log-likelihoods and the hidden variables' means. The last axis of all three is the case.
+
+        `values` has a row for each observed column, then any rows for observed parents outside the system.
+        """
+        means, sizes = np.empty((2, *self._system.starts.shape, values.shape[1]))
+        logs = self._log_peaks.repeat(values.shape[1], axis=1)
+        _prior_means(self._system, values, means, sizes)
+        _absorb(self._triangle, self._implied, values, means, sizes, logs)
+        return logs, means[:, self._seen :]

@@ -51,6 +51,17 @@ def quantiles(
     return points[()]
 
 
+def mixture_moments(weights: Floats, means: Floats, stds: Floats) -> tuple[Floats, Floats]:
+    """The means and variances of mixtures whose components run along the first axis."""
+    if len(weights) == 1:
+        return means[0], stds[0] ** 2
+    # Measured from the heaviest component, so that equal means give that very mean and no variance.
+    heaviest = weights.argmax(axis=0)
+    anchor = means[heaviest] if means.ndim == 1 else np.take_along_axis(means, heaviest[None], axis=0)[0]
+    mean = anchor + (weights * (means - anchor)).sum(axis=0)
+    return mean, (weights * (stds**2 + (means - mean) ** 2)).sum(axis=0)
+
+
 class GaussianMixture(ContinuousMarginal):
     """A mixture of normal distributions. A component whose standard deviation is 0 is a point mass.
 
@@ -70,9 +81,10 @@ class GaussianMixture(ContinuousMarginal):
 
     def __init__(self, weights: ArrayLike, means: ArrayLike, stds: ArrayLike) -> None:
         columns = np.array([weights, means, stds], dtype=np.float64)
-        columns = columns[:, columns[0] > 0]
-        columns.flags.writeable = False
-        self.weights, self.means, self.stds = columns
+        if columns.shape[1] > 1:
+            columns = columns.compress(columns[0] > 0, axis=1)
+        columns.setflags(write=False)
+        self.weights, self.means, self.stds = columns[0], columns[1], columns[2]
 
     @property
     def atoms(self) -> dict[float, float]:
@@ -120,11 +132,10 @@ class GaussianMixture(ContinuousMarginal):
         return self._quantiles(np.subtract(1, q), q)
 
     def mean(self) -> float:
-        anchor = self.means[self.weights.argmax()]
-        return float(anchor + self.weights @ (self.means - anchor))
+        return float(mixture_moments(self.weights, self.means, self.stds)[0])
 
     def var(self) -> float:
-        return float(self.weights @ (self.stds**2 + (self.means - self.mean()) ** 2))
+        return float(mixture_moments(self.weights, self.means, self.stds)[1])
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_state: Any = None) -> Any:
         rng = generator(random_state)

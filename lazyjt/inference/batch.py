@@ -1,26 +1,32 @@
 """Answering a data frame of cases, a chunk at a time, on all threads."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any, TypeAlias
+from operator import call
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from lazyjt.arrays import Floats
-from lazyjt.errors import EvidenceError, ImpossibleEvidenceError
+from lazyjt.arrays import Floats, Ints
+from lazyjt.errors import EvidenceError, ImpossibleEvidenceError, ModelError, ResourceError
 from lazyjt.execution.resources import Resources
 from lazyjt.inference.batch_results import Batch
-from lazyjt.inference.blocks import Blocks
 from lazyjt.inference.exact import ExactSolver
+from lazyjt.inference.row_blocks import Columns, TabulatedBlocks
 from lazyjt.inference.solver import Findings, Names, Solver, read_names
 from lazyjt.marginals import DiscreteMarginal
 from lazyjt.models.evidence import read_evidence
 from lazyjt.potentials.variables import DiscreteVariable, Variable
+
+if TYPE_CHECKING:
+    from lazyjt.inference.closed import ClosedQuery
 
 # Whether to show a bar (None: on a terminal), or a function to call with the number of rows just finished.
 Progress: TypeAlias = bool | Callable[[int], object] | None
@@ -32,8 +38,12 @@ _BLOCK_NANOSECONDS, _SINGLE_NANOSECONDS, _PLANNING_NANOSECONDS_PER_VARIABLE = 0.
 _FEW_ROWS = 8
 
 
+def _cut(rows: Ints, length: int) -> list[Ints]:
+    return [rows[start : start + length] for start in range(0, len(rows), length)]
+
+
 def _encode(variable: Variable, column: pd.Series) -> NDArray[Any] | None:
-    """A column as `Blocks` takes it, or None if it holds more than plain states and numbers."""
+    """A column as `TabulatedBlocks` takes it, or None if it holds more than plain states and numbers."""
     if isinstance(variable, DiscreteVariable):
         try:
             codes, values = column.factorize()
@@ -77,7 +87,7 @@ class _Job:
             "Ask for fewer `targets`.",
         )
         self.numbers = np.empty((width + 1, len(frame)))
-        self.blocks: Blocks | None = None
+        self.blocks: TabulatedBlocks | None = None
         self.nanoseconds = 1e7  # for each row
         if isinstance(solver, ExactSolver) and solver.cancellation is None and len(frame) > _FEW_ROWS:
             self._choose_blocks(solver, resources)
@@ -88,7 +98,7 @@ class _Job:
         faint = any(mesh.can_underflow for mesh in solver.tabulation.meshes.values())
         if faint or solver.propagator.compiler.whole.tree is None:
             return
-        blocks = Blocks(solver.tabulation, solver.case({}, self.targets), list(self.frame.columns))
+        blocks = TabulatedBlocks(solver.tabulation, solver.case({}, self.targets), list(self.frame.columns))
         together = _BLOCK_NANOSECONDS * blocks.single.plan.multiply_adds
         self.nanoseconds = _PLANNING_NANOSECONDS_PER_VARIABLE * (len(solver.variables) + 20)
         if together > self.nanoseconds:
@@ -99,26 +109,77 @@ class _Job:
             blocks.prepare(resources.workers)
             self.blocks, self.nanoseconds = blocks, together + 100
 
-    def fill(self, rows: slice) -> int:
-        """Answer a chunk, and return its length."""
-        chunk, numbers = self.frame.iloc[rows], self.numbers[:, rows]
-        columns = (
-            {name: _encode(self.solver.variables[name], column) for name, column in chunk.items()}
-            if self.blocks
-            else {}
+    def tasks(self, workers: int) -> Iterator[Callable[[], int]]:
+        """Functions that each answer a chunk of rows, and return its length."""
+        count = len(self.frame)
+        share = -(-count // workers) if count * self.nanoseconds > 1e6 else count
+        most = min(
+            share, _CELLS_IN_A_CHUNK / (self.frame.shape[1] + 8), _CHUNK_NANOSECONDS / self.nanoseconds
         )
+        length = max(1, int(most))
+        if blocks := self.blocks:
+            length += -length % blocks.rows
+            yield from (partial(self._fill, blocks, slice(i, i + length)) for i in range(0, count, length))
+            return
+        left = [np.empty(0, np.int64)]
+        for closed, columns, rows in self._groups():
+            try:
+                step = closed.cases_at_once if closed else 0
+            except ResourceError:
+                step = 0
+            if closed and step:
+                yield from (partial(self._fill_closed, closed, columns, part) for part in _cut(rows, step))
+            else:
+                left.append(rows)
+        yield from (partial(self._fill_rows, part) for part in _cut(np.concatenate(left), length))
+
+    def _encoded(self, frame: pd.DataFrame) -> dict[Hashable, NDArray[Any]] | None:
+        columns = {name: _encode(self.solver.variables[name], column) for name, column in frame.items()}
         plain = {name: column for name, column in columns.items() if column is not None}
-        if self.blocks and len(plain) == len(columns):
-            self._fill_in_blocks(self.blocks, plain, numbers)
-        else:
-            cells = chunk.astype(object).to_numpy()
-            for row in range(len(chunk)):
-                self._fill_row(_findings(self.solver, chunk, row, cells[row]), numbers[:, row])
-        numbers[:-1, numbers[-1] == -np.inf] = np.nan
-        numbers[-1] -= self.solver.log_normaliser()
+        return plain if len(plain) == len(columns) else None
+
+    def _groups(self) -> Iterator[tuple[ClosedQuery | None, Columns, Ints]]:
+        """Groups of rows: the closed form that serves them, the columns that they observe, their numbers."""
+        solver: Any = self.solver
+        every = np.arange(len(self.frame))
+        columns = self._encoded(self.frame) if hasattr(solver, "closed") and len(every) else None
+        if columns is None:
+            yield None, {}, every
+            return
+        missing = {n: np.isnan(c) if c.dtype.kind == "f" else c < 0 for n, c in columns.items()}
+        # A discrete variable without continuous ancestors can be observed or not within one plan.
+        deciding = [gaps for n, gaps in missing.items() if gaps.any() and n in solver.hybrid]
+        for rows in pd.Series(every).groupby(deciding).indices.values() if deciding else [every]:
+            seen = {n: c for n, c in columns.items() if not (n in solver.hybrid and missing[n][rows[0]])}
+            yield solver.closed(tuple(seen), self.targets), seen, rows
+
+    def _fill_closed(self, closed: ClosedQuery, columns: Columns, rows: Ints) -> int:
+        place = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
+        try:
+            numbers = closed.answers({name: column[place] for name, column in columns.items()}, len(rows))
+        except ModelError:
+            return self._fill_rows(rows)
+        self.numbers[:, place] = numbers
+        self._fill_rows(rows[np.isnan(numbers[-1])])
+        return len(rows)
+
+    def _fill_rows(self, rows: Ints) -> int:
+        if len(rows):
+            chunk = self.frame.iloc[rows]
+            for i, (row, cells) in enumerate(zip(rows, chunk.astype(object).to_numpy(), strict=True)):
+                self._fill_row(_findings(self.solver, chunk, i, cells), self.numbers[:, row])
+        return len(rows)
+
+    def _fill(self, blocks: TabulatedBlocks, rows: slice) -> int:
+        chunk = self.frame.iloc[rows]
+        if (columns := self._encoded(chunk)) is None:
+            return self._fill_rows(rows.start + np.arange(len(chunk)))
+        self._fill_in_blocks(blocks, columns, self.numbers[:, rows])
         return len(chunk)
 
-    def _fill_in_blocks(self, blocks: Blocks, columns: dict[Hashable, NDArray[Any]], numbers: Floats) -> None:
+    def _fill_in_blocks(
+        self, blocks: TabulatedBlocks, columns: dict[Hashable, NDArray[Any]], numbers: Floats
+    ) -> None:
         continuous = [name for name, (v, _) in self.spans.items() if not isinstance(v, DiscreteVariable)]
         for rows, result in blocks.run(columns, numbers.shape[1]):
             numbers[-1, rows] = result[-1]
@@ -160,18 +221,15 @@ def query_batch(
         )
     read_names(solver.variables, frame.columns, distinct=True)
     job, count = _Job(solver, frame, targets, resources), len(frame)
-    solver.log_normaliser()
-    share = -(-count // resources.workers) if count * job.nanoseconds > 1e6 else count
-    length = max(
-        1, int(min(share, _CELLS_IN_A_CHUNK / (frame.shape[1] + 8), _CHUNK_NANOSECONDS / job.nanoseconds))
-    )
-    length += -length % (job.blocks.rows if job.blocks else 1)
+    log_normaliser = solver.log_normaliser()
     hidden = None if progress is None else progress is not True
     bar = tqdm(total=count, unit="row", delay=2, disable=hidden)
     with ThreadPoolExecutor(resources.workers) as pool, bar:
-        for done in pool.map(job.fill, [slice(start, start + length) for start in range(0, count, length)]):
+        for done in pool.map(call, job.tasks(resources.workers)):
             (progress if callable(progress) else bar.update)(done)
+    job.numbers[-1] -= log_normaliser
     if len(impossible := np.flatnonzero(job.numbers[-1] == -np.inf)):
+        job.numbers[:-1, impossible] = np.nan
         warnings.warn(
             f"The evidence is impossible in {len(impossible):,} of {count:,} rows, first in row "
             f"{frame.index[impossible[0]]}; they have NaN marginals and a log_evidence of -inf.",

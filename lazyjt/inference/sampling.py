@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from lazyjt.arrays import Ints
 from lazyjt.errors import AccuracyError
-from lazyjt.inference.blocks import Blocks
 from lazyjt.inference.readings import Reading
+from lazyjt.inference.row_blocks import TabulatedBlocks
 from lazyjt.inference.solver import Case, Findings
 from lazyjt.inference.tabulation import Tabulation
 from lazyjt.models.evidence import Interval
@@ -72,7 +72,7 @@ class _Sampler:
         draws: Draws = {}
         for name in names:
             axis = self.case.axes[name]
-            blocks = Blocks(self.tabulation, replace(self.case, wanted=(axis,)), list(draws))
+            blocks = TabulatedBlocks(self.tabulation, replace(self.case, wanted=(axis,)), list(draws))
             blocks.prepare()
             joint = np.empty((int(self.case.propagator.structure.output_sizes[axis]), self.count))
             for rows, result in blocks.run(draws, self.count):

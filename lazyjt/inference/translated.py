@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyjt.errors import AccuracyError, ImpossibleEvidenceError, ResourceError
+from lazyjt.errors import AccuracyError, ImpossibleEvidenceError, ModelError, ResourceError
+from lazyjt.inference.closed import ClosedQuery
 from lazyjt.inference.posterior import Posterior
 from lazyjt.inference.solver import Case, Findings, Names, impossible
 from lazyjt.marginals import DiscreteMarginal, Marginal, PointMass
@@ -22,6 +23,7 @@ from lazyjt.potentials.variables import DiscreteVariable, Variable
 from lazyjt.propagation.propagator import Propagator
 from lazyjt.propagation.settings import Settings
 from lazyjt.translation.blueprint import Blueprint
+from lazyjt.translation.closed_form import closed_form
 from lazyjt.translation.importance import Focus
 from lazyjt.translation.joint import joint_potential
 from lazyjt.translation.lowering import Lowered
@@ -33,7 +35,7 @@ from lazyjt.translation.trial import Options, Trial
 
 def _shape(trial: Trial, number: int) -> Sharpened:
     if block := trial.blueprint.homes.get(number):
-        return block.marginal(number, np.maximum(trial.joints[tuple(block.sizes)], 0.0))
+        return block.marginal(number, np.maximum(trial.joints[block.axes], 0.0))
     return Shape(trial.meshes[number], trial.joints[(number,)], trial.blueprint.sketches[number].pins)
 
 
@@ -52,6 +54,15 @@ class TranslatedSolver:
     @property
     def variables(self) -> Mapping[Hashable, Variable]:
         return self._variables
+
+    @cached_property
+    def hybrid(self) -> set[Hashable]:
+        """The variables that are continuous or have a continuous ancestor."""
+        found: set[int] = set()
+        for number, parents in enumerate(self._lowered.parents):
+            if not self._lowered.sizes[number] or not found.isdisjoint(parents):
+                found.add(number)
+        return {self._lowered.variables[number].name for number in found}
 
     def _numbers(self, names: Names | None) -> list[int]:
         return [self._lowered.numbers[name] for name in (self._variables if names is None else names)]
@@ -142,7 +153,23 @@ class TranslatedSolver:
         weigh = partial(self._weigh, findings, variable.name, trial.log_evidence if findings else 0.0)
         return MeshMarginal(shape, solution.error, number not in solution.unsettled, sharpen, weigh)
 
+    def closed(self, evidence: tuple[Hashable, ...], targets: Names | None) -> ClosedQuery | None:
+        """The query that has single values for any continuous evidence, if it needs no mesh."""
+
+        def prepare() -> ClosedQuery | None:
+            numbers = self._numbers(targets)
+            form = closed_form(self._lowered, sorted(self._numbers(evidence)), numbers)
+            return ClosedQuery(form, self._lowered, numbers, self._options.settings) if form else None
+
+        key = evidence, targets if targets is None else tuple(targets)
+        return self._options.store.fetch(key, prepare, lambda made: made.nbytes if made else 0)
+
     def query(self, findings: Findings, targets: Names | None) -> Posterior:
+        closed = None if Interval in map(type, findings.values()) else self.closed(tuple(findings), targets)
+        # It looks at every state, even one that the evidence rules out, so a fault need not be the query's.
+        with suppress(ModelError, ResourceError):
+            if closed and (flat := closed.answer(findings)) is not None:
+                return Posterior(self, findings, closed.readers, flat)
         numbers = self._numbers(targets)
         marginals, error = {}, 0.0
         for group, solution in self._solve_in_groups(findings, numbers):

@@ -84,9 +84,11 @@ def read_evidence(
     findings: dict[Hashable, Finding] = {}
     for name, value in () if evidence is None else evidence.items():
         variable = find_variable(variables, name)
-        if is_missing(value):
+        if type(value) is float and type(variable) is ContinuousVariable and math.isfinite(value):
+            findings[name] = value  # the usual case, which the checks below would take ten times as long over
+        elif is_missing(value):
             continue
-        if isinstance(variable, DiscreteVariable):
+        elif isinstance(variable, DiscreteVariable):
             findings[name] = _discrete_finding(variable, value)
         else:
             findings[name] = _continuous_finding(variable, value)

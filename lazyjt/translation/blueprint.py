@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from itertools import count
@@ -13,7 +12,6 @@ from lazyjt.arrays import Floats
 from lazyjt.errors import AccuracyError
 from lazyjt.models.evidence import Finding, Interval
 from lazyjt.translation import landmarks
-from lazyjt.translation.blocks import Block, split_blocks
 from lazyjt.translation.expressions import Affine, Expression, Var, as_affine, combine
 from lazyjt.translation.lowering import Lowered
 from lazyjt.translation.mesh import EPSILON, NOTHING, Mesh, observed_mesh
@@ -21,6 +19,7 @@ from lazyjt.translation.nodes import Basis, Density, Formula, Node, Part, Weight
 from lazyjt.translation.rewriting import inline, replaced, rewrite
 from lazyjt.translation.rows import check_elementwise
 from lazyjt.translation.sketch import Sketch, draw, restrict
+from lazyjt.translation.solved_blocks import SolvedBlock, split_blocks
 
 # A deterministic variable's density is read off a window of about this relative width.
 _WINDOW = 1e-7
@@ -33,8 +32,10 @@ class Blueprint:
     ----------
     parts
         Nodes and factors, parents first. Observed parents are filled in and appear in none of them.
-    blocks
-        What is solved in closed form instead.
+    blocks, homes
+        What is solved in closed form instead, and by variable the block that holds its marginal.
+    targets
+        Those of the query's targets whose marginals the propagation has to give.
     states, values, intervals, likelihoods
         The evidence, by kind.
     originals
@@ -61,17 +62,17 @@ class Blueprint:
         self.sketches: dict[int, Sketch] = {}
         self.originals: dict[Hashable, Node] = {}
         self.windows: dict[int, float] = {}
-        self.blocks: list[Block] = []
+        self.blocks: list[SolvedBlock] = []
+        self.homes: dict[int, SolvedBlock] = {}
         self.has_choices, self.joint = False, joint or ()
         self._constants: dict[int, Expression] = {n: Affine(value) for n, value in self.values.items()}
         relevant = lowered.ancestors([*findings, *self.targets])
         parts = [self._conditioned(part) for number in relevant for part in lowered.parts[number]]
         if not joint:
-            self.blocks, parts = split_blocks(
-                parts, {**self.values, **self.intervals}, self.targets if joint is None else None
-            )
-        meshed = {part.number for part in parts if isinstance(part, Node)}
-        self.homes = {n: block for block in self.blocks for n in block.hidden if n not in meshed}
+            barren = {lowered.variables[n].name for n in set(relevant) - set(lowered.ancestors(findings))}
+            singles = self.targets if joint is None else None
+            self.blocks, parts, self.homes = split_blocks(parts, self.values, self.intervals, barren, singles)
+            self.targets -= frozenset(() if singles is None else self.homes)
         with np.errstate(all="ignore"):
             self.parts = self._needed(self._rewritten(parts), {*findings, *self.targets})
             self.nodes = {part.number: part for part in self.parts if isinstance(part, Node)}
@@ -80,8 +81,8 @@ class Blueprint:
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it takes."""
-        closed = sum(math.prod(block.sizes.values()) * len(block.nodes) ** 2 for block in self.blocks)
-        return 8 * closed + 10_000 * len(self.sketches) + 500 * len(self.parts)
+        closed = sum(solved.block.nbytes for solved in self.blocks)
+        return closed + 10_000 * len(self.sketches) + 500 * len(self.parts)
 
     def _conditioned(self, part: Part) -> Part:
         """The part with its observed parents filled in."""
@@ -155,7 +156,7 @@ class Blueprint:
                 landmarks.mark_parents(row, self.sketches)
         if node.states:
             return
-        if node.number in self.values and not any(isinstance(row, Formula) for row in node.distinct):
+        if node.number in self.values and not node.has_formula:
             return
         sketch = self.sketches[node.number] = draw(node, pilots)
         landmarks.mark_child(node, self.sketches, sketch)

@@ -32,7 +32,8 @@ class Sampled(NamedTuple):
     blurred: Bools | None = None
 
 
-def _law(row: Density, points: Mapping[int, Floats]) -> Law:
+def law_at(row: Density, points: Mapping[int, Floats]) -> Law:
+    """The row's laws at the parents' points, with a last axis for the variable's own values."""
     inputs = {number: points[number][..., None] for number in row.inputs}
     return row.make(*[argument(inputs) for argument in row.arguments])
 
@@ -55,7 +56,7 @@ def log_likelihoods(
     row: Density, points: Mapping[int, Floats], parents: Sequence[Mesh], mesh: Mesh
 ) -> Sampled:
     """The log of the mass in each cell of an observed variable, in units of its window's width."""
-    law = _law(row, points)
+    law = law_at(row, points)
     logs, blurred = np.minimum(np.atleast_1d(law.logpdf(mesh.points[-1])), STEEPEST), None
     invalid = np.isnan(logs)
     if invalid.any():  # as likely as anywhere, so that the posterior shows whether these values matter
@@ -95,7 +96,7 @@ def log_masses(row: Density, points: Mapping[int, Floats], mesh: Mesh) -> Sample
     Each piece is scaled to the mass that the CDF gives it. A spike that falls between the nodes thus
     lands on the nearest, where the posterior shows it.
     """
-    law, (nodes, weights) = _law(row, points), mesh.rule
+    law, (nodes, weights) = law_at(row, points), mesh.rule
     steps = 0.01 * mesh.widths[[0, mesh.pieces - 1]]
     logs = np.minimum(law.logpdf(np.append(nodes, mesh.edges[[0, -1]] + steps * [-1, 1])), STEEPEST)
     masses, noise = _masses(law, np.concatenate([mesh.bounds[:1], mesh.edges, mesh.bounds[1:]]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,8 +10,8 @@ from typing import Any, Self, TypeAlias
 
 from lazyjt.arrays import Floats, Ints
 from lazyjt.functions.family import Family
-from lazyjt.translation.expressions import Expression, Values, evaluate
-from lazyjt.translation.laws import Law
+from lazyjt.translation.expressions import Expression, Values, Var, as_affine, constant_of, evaluate
+from lazyjt.translation.laws import NORMAL, Law
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,16 @@ class Chances(Row):
         return self.make(*columns) if self.make else columns
 
 
+def _coefficients(row: Row, inputs: tuple[int, ...]) -> tuple[float, ...]:
+    std = constant_of(row.arguments[1]) if isinstance(row, Density) and row.make is NORMAL else None
+    if not (isinstance(row, Formula) or (std and std > 0)):
+        return ()
+    mean = as_affine(row.arguments[0])
+    slopes = {term.number: slope for term, slope in mean.terms if isinstance(term, Var)}
+    found = (mean.constant, std or 0.0, *[slopes.get(number, 0.0) for number in inputs])
+    return found if len(slopes) == len(mean.terms) and math.isfinite(sum(found)) else ()
+
+
 @dataclass(frozen=True)
 class Node:
     """Variable `number` given its discrete parents `axes`, with a row for each of their configurations.
@@ -85,6 +96,17 @@ class Node:
         for position, row in enumerate(self.rows):
             positions.setdefault(row, []).append(position)
         return positions
+
+    @cached_property
+    def has_formula(self) -> bool:
+        """Whether the variable is a function of its parents in any of the rows."""
+        return any(isinstance(row, Formula) for row in self.rows)
+
+    @cached_property
+    def linear_gaussian(self) -> tuple[float, ...]:
+        """Each row's intercept, standard deviation and slopes; empty unless all rows are linear-Gaussian."""
+        rows = [_coefficients(row, self.inputs) for row in self.rows]
+        return tuple(number for row in rows for number in row) if all(rows) else ()
 
     @cached_property
     def _hash(self) -> int:

@@ -119,8 +119,8 @@ def check_elementwise(row: Row, pilots: Mapping[int, Floats]) -> None:
     if opaque is None or not row.inputs:
         return
 
-    def results(count: int | None) -> Floats:
-        inputs = {number: pilots[number][:count] for number in row.inputs}
+    def results(chosen: slice) -> Floats:
+        inputs = {number: pilots[number][chosen] for number in row.inputs}
         if isinstance(row, Chances):
             return np.array(row.columns(inputs))
         arguments = [evaluate(argument, inputs) for argument in row.arguments]
@@ -128,8 +128,11 @@ def check_elementwise(row: Row, pilots: Mapping[int, Floats]) -> None:
             row.make(*arguments).ppf(0.7) + 0 * arguments[0] if isinstance(row, Density) else arguments[0]
         )
 
-    whole, part = results(None), results(5)
-    if not np.allclose(whole[:, :5], part, 1e-7, 1e-12 * np.nan_to_num(np.abs(part)).max(), equal_nan=True):
+    cut = 1 + len(pilots[row.inputs[0]]) // 50
+    whole, apart = results(slice(None)), np.hstack([results(slice(cut)), results(slice(cut, None))])
+    if not np.allclose(
+        whole, apart, 1e-7, 1e-12 * np.nan_to_num(np.abs(apart[:, :cut])).max(), equal_nan=True
+    ):
         parts = (
             row.arguments[0].arguments
             if isinstance(row.arguments[0], Call) and isinstance(row, Formula)

@@ -14,12 +14,12 @@ from lazyjt.errors import AccuracyError
 from lazyjt.execution.constants import AxisTable
 from lazyjt.translation import nodal
 from lazyjt.translation.audit import overlooked
-from lazyjt.translation.blocks import DENSITY_PENALTY
 from lazyjt.translation.expressions import Var, as_affine, evaluate
 from lazyjt.translation.landmarks import is_smooth
 from lazyjt.translation.mesh import NOTHING, Mesh
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
 from lazyjt.translation.projection import ABSENT, Surface, project
+from lazyjt.translation.solved_blocks import DENSITY_PENALTY
 
 _MOST_ATOMS = 150
 # Densities this many nats below the greatest are raised to that level, which keeps propagation clear of

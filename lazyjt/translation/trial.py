@@ -15,10 +15,10 @@ from lazyjt.execution.constants import AxisTable
 from lazyjt.propagation.contraction import contract, estimate
 from lazyjt.propagation.settings import Settings
 from lazyjt.store import Store
-from lazyjt.translation.blocks import DENSITY_PENALTY
 from lazyjt.translation.blueprint import Blueprint
 from lazyjt.translation.mesh import Mesh
 from lazyjt.translation.nodes import Basis, Node, Part, Weights
+from lazyjt.translation.solved_blocks import DENSITY_PENALTY
 from lazyjt.translation.tables import NodeTable, is_projected, tabulate
 
 Scope = tuple[int, ...]
@@ -92,7 +92,7 @@ class Trial:
                 self.sizes[axis] = size
         self.judged = list(_below_meshes(blueprint))
         singles = [*[n for n in blueprint.targets if blueprint.lowered.sizes[n]], *self.meshes]
-        scopes = [*[(n,) for n in singles], *[tuple(block.sizes) for block in blueprint.blocks]]
+        scopes = [*[(n,) for n in singles], *[solved.axes for solved in blueprint.blocks]]
         scopes += [*[scope for part in self.judged for scope in scopes_of(part)], blueprint.joint]
         self._outputs = list(dict.fromkeys(filter(None, scopes)))
         self.log_total, self.joints = self._propagate(self.tables)
@@ -137,7 +137,7 @@ class Trial:
             yield AxisTable((number,), np.eye(1, self.blueprint.lowered.sizes[number], state)[0])
         for number, weights in self.blueprint.likelihoods.items():
             yield AxisTable((number,), weights)
-        yield from (block.table for block in self.blueprint.blocks if block.observed)
+        yield from (solved.table for solved in self.blueprint.blocks if solved.block.seen)
 
     def _propagate(self, tables: list[AxisTable]) -> tuple[float, dict[Scope, Floats]]:
         if not tables:
@@ -172,9 +172,9 @@ class Trial:
     def log_weight(self) -> float:
         """What to add to `log_total` to undo the penalties on densities."""
         densities = sum(
-            float(block.penalties @ self.joints[tuple(block.sizes)].ravel())
-            for block in self.blueprint.blocks
-            if block.observed
+            float(solved.penalties @ self.joints[solved.axes].ravel())
+            for solved in self.blueprint.blocks
+            if solved.block.seen
         )
         for number, mesh in self.meshes.items():
             if mesh.window and len(mesh.atoms):

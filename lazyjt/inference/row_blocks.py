@@ -1,13 +1,14 @@
 """Running one plan on many cases at once, each table carrying an axis of rows."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyjt.arrays import Floats
+from lazyjt.arrays import Floats, Ints
 from lazyjt.execution.constants import AxisTable
+from lazyjt.execution.program import Supplied
 from lazyjt.inference.solver import Case
 from lazyjt.inference.tabulation import Tabulation
 from lazyjt.propagation.compiler import Draft
@@ -19,15 +20,13 @@ _MOST_ROWS, _FEWEST_ROWS = 256, 16
 _CACHE_ENTRIES = 2**17
 
 
-class Blocks:
-    """Answers cases that observe any of the named variables, on top of the evidence of `case`."""
+class RowBlocks:
+    """Answers cases that observe any of the axes and replace the tables, on top of the evidence of `case`."""
 
-    def __init__(self, tabulation: Tabulation, case: Case, names: list[Hashable]) -> None:
-        self._tabulation, self._case = tabulation, case
-        propagator = case.propagator
+    def __init__(self, case: Case, axes: list[int], replaced: Iterable[int]) -> None:
+        self._case, propagator = case, case.propagator
         observable = case.states >= 0
-        observable[[case.axes[name] for name in names if name not in tabulation.meshes]] = True
-        replaced = [number for name in names for number in tabulation.placements.get(name, ())]
+        observable[axes] = True
         self._pattern = propagator.open_pattern(observable, [*case.supplied, *replaced], case.wanted)
         self.single: Draft = propagator.compiler.draft(self._pattern)
         # As many rows as keep the tables in cache, but enough to fill the vector unit.
@@ -44,29 +43,49 @@ class Blocks:
             self.rows //= 2
         self._program = compiler.program(draft)
 
-    def run(self, columns: Columns, count: int) -> Iterator[tuple[slice, Floats]]:
-        """Each block's rows and its result, which has a column for each of them."""
-        rows, axes = self.rows, self._case.axes
-        blocks = -(-count // rows)
+    def results(
+        self, positions: Mapping[int, NDArray[Any]], count: int, supply: Callable[[Ints], Supplied]
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Each block's rows and its result, which has a column for each of them.
+
+        `positions` are the states by axis, and `supply` makes the tables of some rows.
+        """
+        rows, axes = self.rows, np.array(list(positions), np.int64)
         states = np.empty((len(self._case.states), rows), np.int64)
         states[:] = self._case.states[:, None]
-        discrete = [name for name in columns if name not in self._tabulation.meshes]
-        observed = np.full((len(discrete), blocks * rows), -1, np.int32)
-        for row, name in zip(observed, discrete, strict=True):
-            row[:count] = columns[name]
-        observed_axes = np.array([axes[name] for name in discrete], np.int64)
+        observed = np.full((len(axes), -(-count // rows) * rows), -1, np.int32)
+        for row, column in zip(observed, positions.values(), strict=True):
+            row[:count] = column
         shared = {number: self._for_each_row(table) for number, table in self._case.supplied.items()}
         for start in range(0, count, rows):
-            states[observed_axes] = observed[:, start : start + rows]
-            supplied = dict(shared)
-            for name in columns.keys() & self._tabulation.meshes.keys():
-                supplied |= self._observe(name, np.resize(columns[name][start : start + rows], rows))
+            states[axes] = observed[:, start : start + rows]
+            supplied = {**shared, **supply(np.arange(start, start + rows) % count)}
             result = self._program.run(states.ravel(), supplied).reshape(-1, rows)
             yield slice(start, min(start + rows, count)), result[:, : count - start]
 
     def _for_each_row(self, table: AxisTable) -> AxisTable:
         logs = None if table.log_factor is None else np.expand_dims(table.log_factor, -1)
         return AxisTable(table.axes, table.values[..., None].repeat(self.rows, axis=-1), log_factor=logs)
+
+
+class TabulatedBlocks(RowBlocks):
+    """Answers cases that observe any of the named variables of an explicit network."""
+
+    def __init__(self, tabulation: Tabulation, case: Case, names: list[Hashable]) -> None:
+        self._tabulation = tabulation
+        replaced = [number for name in names for number in tabulation.placements.get(name, ())]
+        super().__init__(case, [case.axes[name] for name in names if name not in tabulation.meshes], replaced)
+
+    def run(self, columns: Columns, count: int) -> Iterator[tuple[slice, Floats]]:
+        """Like `results`."""
+        meshes, axes = self._tabulation.meshes, self._case.axes
+        points = {name: column for name, column in columns.items() if name in meshes}
+
+        def supply(rows: Ints) -> Supplied:
+            found = [self._observe(name, column[rows]) for name, column in points.items()]
+            return {number: table for tables in found for number, table in tables.items()}
+
+        return self.results({axes[n]: c for n, c in columns.items() if n not in meshes}, count, supply)
 
     def _observe(self, name: Hashable, points: Floats) -> dict[int, AxisTable]:
         missing, mesh = np.isnan(points), self._tabulation.meshes[name]

@@ -1,0 +1,123 @@
+"""Linear-Gaussian blocks under one query's evidence, beside a part of the network that needs meshes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Container, Hashable, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from lazyjt.arrays import Floats, Ints
+from lazyjt.execution.constants import AxisTable
+from lazyjt.gaussian.mixture import GaussianMixture
+from lazyjt.translation.blocks import Block, connected, joined
+from lazyjt.translation.expressions import Affine, Expression, Var, combine
+from lazyjt.translation.laws import NORMAL
+from lazyjt.translation.nodes import Density, Formula, Node, Part, Row
+
+# Point masses prevail over densities. Where an observation could be either, the density's log is lowered
+# by this much, and the total's log raised again by as much for each density that the posterior kept.
+DENSITY_PENALTY = 2**22 * math.log(2)
+
+
+class SolvedBlock:
+    """A block given the observed values, for each configuration of its discrete parents."""
+
+    def __init__(self, block: Block, values: Mapping[int, float]) -> None:
+        self.block, self.axes, self.shape = block, tuple(block.sizes), tuple(block.sizes.values())
+        logs, means = block.conditioning.at(np.array([values[n] for n in block.given], float)[:, None])
+        self._logs, self._means = logs[:, 0], means[..., 0]
+        self._factors, self._stds = block.conditioning.factors, block.conditioning.stds
+
+    @cached_property
+    def penalties(self) -> Floats:
+        """For each configuration, how many more of the observations have a density than at the least."""
+        dimensions, possible = self.block.conditioning.dimensions, self._logs > -np.inf
+        return np.where(possible, dimensions - dimensions[possible].min(initial=len(self.block.seen)), 0.0)
+
+    @cached_property
+    def table(self) -> AxisTable:
+        """The likelihood of the observations."""
+        logs = self._logs - DENSITY_PENALTY * self.penalties
+        return AxisTable(self.axes, np.ones(self.shape), -1, logs.reshape(self.shape))
+
+    def regression(self, number: int, given: Sequence[int]) -> Node:
+        """A hidden variable's conditional given the observations and some other hidden variables."""
+        target, columns = self.block.hidden[number], [self.block.hidden[other] for other in given]
+        rows: list[Row] = []
+        for means, factor, stds in zip(self._means, self._factors, self._stds, strict=True):
+            mean: Expression = Affine(float(means[target]))
+            std = float(stds[target])
+            if given:
+                units = np.where(stds[columns] > 0, stds[columns], 1.0)
+                slopes = np.linalg.lstsq(factor[:, columns] / units, factor[:, target], 1e-12)[0] / units
+                slopes[np.abs(slopes) * units < 1e-13 * std] = 0.0
+                std = float(np.linalg.norm(factor[:, target] - factor[:, columns] @ slopes))
+                terms = zip(map(Var, given), slopes.tolist(), strict=True)
+                mean = combine(means[target] - slopes @ means[columns], terms)
+            rows.append(
+                Density((mean, Affine(std)), NORMAL) if std > 1e-13 * stds[target] else Formula((mean,))
+            )
+        name = next(node.name for node in self.block.nodes if node.number == number)
+        return Node(number, name, self.axes, self.shape, tuple(rows))
+
+    def sample(self, states: Mapping[int, Ints], count: int, rng: np.random.Generator) -> dict[int, Floats]:
+        """The hidden variables, drawn given states of the discrete parents."""
+        parents = [states[axis] for axis in self.axes]
+        chosen = np.ravel_multi_index(parents, self.shape) if parents else np.zeros(count, int)
+        values, ordered = self._means[chosen], np.argsort(chosen, kind="stable")
+        for samples in np.split(ordered, np.flatnonzero(np.diff(chosen[ordered])) + 1) if count else ():
+            factor = self._factors[chosen[samples[0]]]
+            values[samples] += rng.standard_normal((len(samples), len(factor))) @ factor
+        return dict(zip(self.block.hidden, values.T, strict=True))
+
+    def marginal(self, number: int, weights: Floats) -> GaussianMixture:
+        """A hidden variable's posterior, from that of the discrete parents."""
+        position = self.block.hidden[number]
+        return GaussianMixture(weights.ravel(), self._means[:, position], self._stds[:, position])
+
+
+def _is_reducible(block: Block, outlets: list[int], *, informed: bool) -> bool:
+    """Whether few of a block's variables need a mesh, and it pays to do without the others."""
+    tangled = sum(len(node.inputs) > 1 for node in block.nodes) > 2
+    few = len(outlets) <= 2 and block.count <= 64 and all(axis < outlets[0] for axis in block.sizes)
+    return few and (tangled or (not informed and len(outlets) == 1 and block.count <= 8))
+
+
+def split_blocks(
+    parts: Sequence[Part],
+    values: Mapping[int, float],
+    bounded: Collection[int],
+    barren: Container[Hashable],
+    singles: Collection[int] | None,
+) -> tuple[list[SolvedBlock], list[Part], dict[int, SolvedBlock]]:
+    """The blocks to solve in closed form, the other parts, and the blocks that hold variables' marginals.
+
+    `bounded` variables have an interval as evidence, and those named `barren` have none at or below them.
+    `singles` are the targets, if only their marginals are wanted. A block that meets the rest of the network
+    in one or two *outlets* is then replaced by those; and by each target given the outlets, if evidence
+    comes in through them.
+    """
+    gaussian = {p.number: p for p in parts if isinstance(p, Node) and p.linear_gaussian}
+    others = [part for part in parts if not (isinstance(part, Node) and part.number in gaussian)]
+    meshed = set(bounded).union(*[part.inputs for part in others])
+    inlets = set(bounded).union(*[p.inputs for p in others if not (isinstance(p, Node) and p.name in barren)])
+    whole, reduced, stand_ins, homes = [], [], [], {}
+    for nodes in connected(gaussian.values(), values):
+        block, outlets = Block(nodes, values), [node.number for node in nodes if node.number in meshed]
+        if not (all(i in gaussian for node in nodes for i in node.inputs) and block.is_cheap):
+            continue
+        has_inlet = not inlets.isdisjoint(outlets)
+        if not outlets:
+            whole.append(nodes)
+        elif singles is not None and _is_reducible(block, outlets, informed=has_inlet):
+            reduced.append(solved := SolvedBlock(block, values))
+            rest = [n for n in block.hidden if n in singles and n not in outlets] if has_inlet else []
+            stand_ins += [solved.regression(n, outlets[:i]) for i, n in enumerate([*outlets, *rest])]
+            homes.update(dict.fromkeys(() if has_inlet else block.hidden, solved))
+    blocks = [SolvedBlock(block, values) for block in joined(whole, values)]
+    homes.update({number: solved for solved in blocks for number in solved.block.hidden})
+    closed = {node.number for solved in (*blocks, *reduced) for node in solved.block.nodes}
+    kept = [part for part in parts if not (isinstance(part, Node) and part.number in closed)]
+    return [*blocks, *reduced], [*stand_ins, *kept], homes
