@@ -164,3 +164,8 @@ class Conditioning:
         _prior_means(self._system, values, means, sizes)
         _absorb(self._triangle, self._implied, values, means, sizes, logs)
         return logs, means[:, self._seen :]
+
+    def deviations(self, configuration: int, count: int, rng: np.random.Generator) -> Floats:
+        """Rows of joint draws of the hidden variables, less their means."""
+        factor = self.factors[configuration]
+        return np.asarray(rng.standard_normal((count, len(factor))) @ factor)

@@ -10,9 +10,11 @@ from itertools import accumulate
 import numpy as np
 
 from lazyjt.gaussian.conditioning import Conditioning, System
+from lazyjt.gaussian.sparse import SparseConditioning
 from lazyjt.translation.nodes import Node
 
 _MOST_ENTRIES = 5e7
+_LONG = 150  # from this many variables on, a sparse form is tried first
 _JOINED = 64  # small blocks with the same discrete parents are solved as one, up to this many variables
 
 
@@ -38,19 +40,25 @@ class Block:
         seen = [node for node in nodes if node.number in observed]
         self.seen = [node.number for node in sorted(seen, key=lambda node: not node.has_formula)]
 
-    @property
-    def nanoseconds(self) -> float:
-        """Roughly what conditioning takes; infinite if it does not fit in memory."""
+    @cached_property
+    def _sparse(self) -> SparseConditioning | None:
         size = len(self.nodes)
+        fits = size > _LONG and self.hidden and self.count * size <= _MOST_ENTRIES / 10
+        return SparseConditioning.of(self._system, len(self.seen)) if fits else None
+
+    def nanoseconds(self, *, dense: bool = False) -> float:
+        """Roughly what `conditioning` takes, or the `dense` one; infinite if it does not fit in memory."""
+        size = len(self.nodes)
+        if not dense and self._sparse:
+            return self.count * 200.0 * size
         return math.inf if self.count * size**2 > _MOST_ENTRIES else self.count * (0.3 * size + 20) * size**2
 
-    @property
-    def is_cheap(self) -> bool:
+    def is_cheap(self, *, dense: bool = False) -> bool:
         """Whether the closed form is likely to be quicker than meshes."""
-        if self.nanoseconds <= 1e7 * len(self.nodes):
+        if (nanoseconds := self.nanoseconds(dense=dense)) <= 1e7 * len(self.nodes):
             return True
         widths = [sum(number in self.hidden for number in node.inputs) for node in self.nodes]
-        return self.nanoseconds <= sum(
+        return nanoseconds <= sum(
             1e7 * len(node.rows) * 60 ** min(max(width - 1, 0), 9)
             for node, width in zip(self.nodes, widths, strict=True)
         )
@@ -58,7 +66,7 @@ class Block:
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it takes once conditioned."""
-        return 16 * self.count * len(self.nodes) ** 2
+        return 16 * self.count * len(self.nodes) * (10 if self._sparse else len(self.nodes))
 
     @cached_property
     def given(self) -> list[int]:
@@ -67,9 +75,18 @@ class Block:
         return list(dict.fromkeys([*self.seen, *parents]))
 
     @cached_property
-    def conditioning(self) -> Conditioning:
+    def conditioning(self) -> Conditioning | SparseConditioning:
         """All that does not depend on the observed values."""
-        nodes, seen = self.nodes, len(self.seen)
+        return self._sparse or self.dense
+
+    @cached_property
+    def dense(self) -> Conditioning:
+        """The conditioning that holds the hidden variables' whole joint distribution."""
+        return Conditioning(self._system, len(self.seen))
+
+    @cached_property
+    def _system(self) -> System:
+        nodes = self.nodes
         columns = {number: column for column, number in enumerate([*self.seen, *self.hidden])}
         sources = columns | {number: ~row for row, number in enumerate(self.given)}
         tables = [node.linear_gaussian for node in nodes]
@@ -82,14 +99,13 @@ class Block:
                 if node.axes:
                     rows = np.ravel_multi_index([grid[axis] for axis in node.axes], node.shape)
                     starts[:, i] += rows * (2 + len(node.inputs))
-        system = System(
+        return System(
             np.array([number for table in tables for number in table]),
             starts,
             np.array([columns[node.number] for node in nodes]),
             np.array([sources[number] for node in nodes for number in node.inputs], np.int64),
             np.array([0, *accumulate([len(node.inputs) for node in nodes])]),
         )
-        return Conditioning(system, seen)
 
 
 def connected(nodes: Iterable[Node], observed: Container[int]) -> list[list[Node]]:

@@ -28,7 +28,7 @@ class SolvedBlock:
         self.block, self.axes, self.shape = block, tuple(block.sizes), tuple(block.sizes.values())
         logs, means = block.conditioning.at(np.array([values[n] for n in block.given], float)[:, None])
         self._logs, self._means = logs[:, 0], means[..., 0]
-        self._factors, self._stds = block.conditioning.factors, block.conditioning.stds
+        self._stds = block.conditioning.stds
 
     @cached_property
     def penalties(self) -> Floats:
@@ -46,10 +46,11 @@ class SolvedBlock:
         """A hidden variable's conditional given the observations and some other hidden variables."""
         target, columns = self.block.hidden[number], [self.block.hidden[other] for other in given]
         rows: list[Row] = []
-        for means, factor, stds in zip(self._means, self._factors, self._stds, strict=True):
+        for configuration, (means, stds) in enumerate(zip(self._means, self._stds, strict=True)):
             mean: Expression = Affine(float(means[target]))
             std = float(stds[target])
             if given:
+                factor = self.block.dense.factors[configuration]
                 units = np.where(stds[columns] > 0, stds[columns], 1.0)
                 slopes = np.linalg.lstsq(factor[:, columns] / units, factor[:, target], 1e-12)[0] / units
                 slopes[np.abs(slopes) * units < 1e-13 * std] = 0.0
@@ -68,8 +69,7 @@ class SolvedBlock:
         chosen = np.ravel_multi_index(parents, self.shape) if parents else np.zeros(count, int)
         values, ordered = self._means[chosen], np.argsort(chosen, kind="stable")
         for samples in np.split(ordered, np.flatnonzero(np.diff(chosen[ordered])) + 1) if count else ():
-            factor = self._factors[chosen[samples[0]]]
-            values[samples] += rng.standard_normal((len(samples), len(factor))) @ factor
+            values[samples] += self.block.conditioning.deviations(int(chosen[samples[0]]), len(samples), rng)
         return dict(zip(self.block.hidden, values.T, strict=True))
 
     def marginal(self, number: int, weights: Floats) -> GaussianMixture:
@@ -80,9 +80,11 @@ class SolvedBlock:
 
 def _is_reducible(block: Block, outlets: list[int], *, informed: bool) -> bool:
     """Whether few of a block's variables need a mesh, and it pays to do without the others."""
-    tangled = sum(len(node.inputs) > 1 for node in block.nodes) > 2
-    few = len(outlets) <= 2 and block.count <= 64 and all(axis < outlets[0] for axis in block.sizes)
-    return few and (tangled or (not informed and len(outlets) == 1 and block.count <= 8))
+    if len(outlets) > 2 or block.count > 64 or any(axis > outlets[0] for axis in block.sizes):
+        return False
+    if not informed and len(outlets) == 1 and block.count <= 8:
+        return True
+    return sum(len(node.inputs) > 1 for node in block.nodes) > 2 and block.is_cheap(dense=True)
 
 
 def split_blocks(
@@ -106,7 +108,7 @@ def split_blocks(
     whole, reduced, stand_ins, homes = [], [], [], {}
     for nodes in connected(gaussian.values(), values):
         block, outlets = Block(nodes, values), [node.number for node in nodes if node.number in meshed]
-        if not (all(i in gaussian for node in nodes for i in node.inputs) and block.is_cheap):
+        if not (all(i in gaussian for node in nodes for i in node.inputs) and block.is_cheap()):
             continue
         has_inlet = not inlets.isdisjoint(outlets)
         if not outlets:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -35,6 +36,10 @@ class Options:
     settings: Settings
     tolerance: float
     store: Store = field(default_factory=Store)
+    spare: list[Floats] = field(default_factory=list)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Options, (self.settings, self.tolerance)
 
     @property
     def order(self) -> int:
@@ -150,7 +155,9 @@ class Trial:
                     "on each other for meshes. Ask for fewer `targets`, or observe more variables at "
                     "single values."
                 )
-        log_total, joints = contract(self.sizes, tables, self._outputs, self.options.settings)
+        log_total, joints = contract(
+            self.sizes, tables, self._outputs, self.options.settings, self.options.spare
+        )
         return log_total, {(): np.ones(()), **dict(zip(self._outputs, joints, strict=True))}
 
     @property

@@ -137,7 +137,7 @@ def test_a_row_that_the_evidence_rules_out_may_be_invalid():
     engine = LazyPropagation(net)
     expected = np.log(0.5) + stats.norm.logpdf(-1) + stats.laplace.logpdf(2, -1)
     assert engine.query({"Kind": "signed", "X": -1.0, "Y": 2.0}).log_evidence == pytest.approx(expected)
-    with pytest.raises(lazyjt.ModelError, match="'Y'.*'X' = -1"):
+    with pytest.raises(lazyjt.ModelError, match=r"'Y'.*'X' = -1"):
         engine.query({"X": -1.0, "Y": 2.0})
 
 
