@@ -37,9 +37,15 @@ def joints(
 
 
 def contract(
-    sizes: Sequence[int], tables: Sequence[AxisTable], outputs: Outputs, settings: Settings | None = None
+    sizes: Sequence[int],
+    tables: Sequence[AxisTable],
+    outputs: Outputs,
+    settings: Settings | None = None,
+    spare: list[Floats] | None = None,
 ) -> tuple[float, list[Floats]]:
     """The log of the tables' total weight (-inf if there is none), and the joint posterior of each output.
+
+    Calls that share one `spare` list pass their working memory on.
 
     Examples
     --------
@@ -47,7 +53,11 @@ def contract(
     [array([0.5, 0.5])]
     """
     propagator = Propagator(sizes, tables, (), settings)
-    return joints(propagator, propagator.unobserved, {}, outputs)
+    if spare is not None:
+        propagator.workspaces.spare = spare
+    found = joints(propagator, propagator.unobserved, {}, outputs)
+    propagator.workspaces.retire()
+    return found
 
 
 def sum_product(
