@@ -78,7 +78,7 @@ def approximate(
     if target.error > _SAFETY * (goal.tolerance or _UNRESOLVED):
         raise AccuracyError(
             f"The density can be integrated over {domain} only to about {target.error:.1g}: it is noisy, "
-            "or has a pole that floating point cannot resolve."
+            "or has a pole or a peak that floating point cannot resolve."
         )
     allowed = _ROUNDING if goal.tolerance is None else _SAFETY * goal.tolerance - target.error
     fits = _split_until(allowed, target, goal, goal.fit(target, edges.tolist()))

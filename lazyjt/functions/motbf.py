@@ -159,7 +159,7 @@ class MoTBF(Density):
         Parameters
         ----------
         density
-            A function of x, or an object with a ``pdf``. It is truncated to `domain` and normalised.
+            A distribution, its ``pdf``, or any function of x. It is truncated to `domain` and normalised.
         basis
             ``"polynomial"``, ``"exponential"`` or a `Basis`.
         terms
@@ -168,8 +168,8 @@ class MoTBF(Density):
             A bound on the integral of the absolute error, and so on the error of any probability.
             The domain is split until it holds, or `AccuracyError` is raised. 1e-6 if `terms` is not given.
         splits
-            Points at which pieces must end. The density is first sampled at about 9,000 points, so
-            put one at any peak that is narrower than 1e-4 of the domain.
+            Points at which pieces must end. A distribution's ``cdf`` shows every peak. A plain function
+            is scanned instead, so put one at any peak that is narrower than 2e-5 of the domain.
         max_pieces
             How far to split: by default not at all for `terms` alone, and otherwise into 2,000 pieces.
 

@@ -17,6 +17,7 @@ from lazyjt.functions.quadrature import read_only, unit_rule
 from lazyjt.functions.series import Series, distinct, resolve
 
 _ROUNDING = 1e-13  # relative to the sum of the terms' magnitudes
+_LARGEST_SHAPE = 1e200
 
 
 def like_input(values: Floats, shape: tuple[int, ...]) -> Any:
@@ -77,12 +78,28 @@ class Piecewise:
     def _samples(self) -> Floats:
         """Values that determine the polynomial on each cell of the resolution."""
         edges, degree = self._resolution
-        return self.at_nodes(edges[:-1], edges[1:], degree + 1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self._finite(self.at_nodes(edges[:-1], edges[1:], degree + 1), "value")
+
+    @cached_property
+    def _shapes(self) -> Floats:
+        """The samples on a scale at which their slopes and ranges cannot overflow."""
+        return self._samples / max(abs(self._samples).max() / _LARGEST_SHAPE, 1.0)
 
     @cached_property
     def _masses(self) -> Floats:
         edges, degree = self._resolution
-        return self._samples @ unit_rule(degree + 1)[1] * (edges[1:] - edges[:-1])
+        with np.errstate(over="ignore", invalid="ignore"):
+            masses = self._samples @ unit_rule(degree + 1)[1] * (edges[1:] - edges[:-1])
+            self._finite(abs(masses).sum(), "integral")
+        return masses
+
+    def _finite(self, numbers: Floats, what: str) -> Floats:
+        if not np.isfinite(numbers).all():
+            raise ModelError(
+                f"The {what} of a MoTBF overflows on {self.domain}. Scale its coefficients down."
+            )
+        return numbers
 
     def integral(self, low: ArrayLike | None = None, high: ArrayLike | None = None) -> Any:
         """The integral from `low` to `high`, by default the ends of the domain. The limits broadcast.
@@ -153,13 +170,13 @@ class Piecewise:
 
     @cached_property
     def _minimum(self) -> float:
-        below, above = bracket_minima(self._samples)
+        below, above = bracket_minima(self._shapes)
         return float(self._cell_minima(below <= above.min()).min())
 
     def _cell_minima(self, chosen: Any) -> Floats:
         edges, _ = self._resolution
         lows, highs = edges[:-1][chosen], edges[1:][chosen]
-        offsets = (highs - lows)[:, None] * turning_points(self._samples[chosen])
+        offsets = (highs - lows)[:, None] * turning_points(self._shapes[chosen])
         return np.asarray(self.evaluate(lows, offsets, lows).min(axis=1))
 
     def is_nonnegative(self) -> bool:
@@ -168,7 +185,7 @@ class Piecewise:
 
     @cached_property
     def _is_nonnegative(self) -> bool:
-        doubtful = bracket_minima(self._samples)[0] < 0
+        doubtful = bracket_minima(self._shapes)[0] < 0
         if not doubtful.any():
             return True
         least = self._cell_minima(doubtful).min()

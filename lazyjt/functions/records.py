@@ -1,6 +1,7 @@
 """Functions as plain JSON data, bit for bit."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -42,15 +43,15 @@ def check_evaluable(series: Series) -> Series:
     """Refuse a series whose degree is out of reach or whose terms overflow. They peak at a piece's ends."""
     if series.degree > _HIGHEST_DEGREE:
         raise ModelError(f"A MoTBF's degree can be at most {_HIGHEST_DEGREE}; got {series.degree}.")
-    with np.errstate(all="ignore"):
+    with suppress(FloatingPointError), np.errstate(all="ignore", over="raise"):
         ends = (series.pieces[:, :2] - series.pieces[:, 2:3]) / series.pieces[:, 3:]
         terms = series.basis.values(ends, series.terms) * series.coefficients.T[:, :, None]
-    if not (np.isfinite(terms).all() and np.isfinite(ends).all()):
-        raise ModelError(
-            f"A term overflows on ({series.pieces[0, 0]}, {series.pieces[-1, 1]}). "
-            "Write the formula in (x - origin) / scale, with an origin near the domain."
-        )
-    return series
+        if np.isfinite(abs(terms).sum(axis=0)).all():
+            return series
+    raise ModelError(
+        f"A term overflows on ({series.pieces[0, 0]}, {series.pieces[-1, 1]}). "
+        "Write the formula in (x - origin) / scale, with an origin near the domain."
+    )
 
 
 def _fields(record: object, role: str, *names: str) -> list[Any]:

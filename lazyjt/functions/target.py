@@ -5,19 +5,23 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
 from lazyjt.arrays import Floats
-from lazyjt.errors import ModelError
+from lazyjt.errors import AccuracyError, ModelError
 from lazyjt.functions.orthonormal import PolynomialBasis
+from lazyjt.functions.peaks import PeakSearch
+from lazyjt.functions.piecewise import Piecewise
 from lazyjt.functions.quadrature import unit_rule
 from lazyjt.functions.series import Series
+from lazyjt.functions.user_density import UserDensity
 
 _NODES = 16
 _FIRST_CELLS = 512
 _MOST_CELLS = 20_000
+_MOST_SEARCHES = 32
+_LEAST_MASS = 1e-305  # below this, values have lost digits to underflow
 _FEWEST_FLOATS = 256  # in a cell, so that its nodes stay distinct when rounded
 _OFFSET = (3 - math.sqrt(5)) / 2  # keeps the mesh off round numbers, where it would hide a kink
 _PROBES = np.array([1e-9, 1 - 1e-9])  # see what happens between a cell's outer nodes and its ends
@@ -54,28 +58,57 @@ def _roundest(low: float, high: float) -> float:
 
 
 def sample_density(density: object, edges: Floats, precision: float) -> Target:
-    """Halve cells until the density's integrated error is `precision`, or floats or patience run out."""
-    function = _Checked(density)
+    """Sample a density to an integrated error of `precision`, and again wherever a peak was overlooked."""
+    function = UserDensity(density)
     domain = (float(edges[0]), float(edges[-1]))
-    mesh = _first_mesh(edges)
-    cells = _measure(function, mesh[:-1], mesh[1:])
-    while True:
-        lows, highs, errors, averages = cells[:, :4].T
-        mass = float(averages @ (highs - lows))
-        if not 0 < mass < math.inf:
-            raise ModelError(
-                f"The density needs a positive, finite integral over {domain}; found {mass}. "
-                "If it is one very narrow peak, narrow the domain or split it at the peak."
-            )
-        coarse = (errors > precision * mass / len(cells)) & (highs - lows >= 2 * _least_width(lows, highs))
-        if errors[coarse].sum() <= precision * mass / 2 or len(cells) > _MOST_CELLS:
+    mesh, search, suspects = _first_mesh(edges), PeakSearch(function, domain), np.empty(0)
+    cells, error = _refine(function, _measure(function, mesh[:-1], mesh[1:]), suspects, precision)
+    for _ in range(_MOST_SEARCHES):
+        found = search.suspects(Piecewise(domain, (_series(cells),)), cells[:, 2])
+        suspects, before = np.union1d(suspects, found), len(cells)
+        cells, error = _refine(function, cells, suspects, precision)
+        if len(cells) == before:
             break
+    else:
+        raise AccuracyError(f"The density has too many narrow peaks in {domain} to find them all.")
+    mass = _mass(cells)
+    if not _LEAST_MASS < mass < math.inf:
+        raise ModelError(
+            f"The density needs a positive, finite integral over {domain}; found {mass}. "
+            "If it is one very narrow peak, narrow the domain or split it at the peak."
+        )
+    return Target(
+        _series(cells, mass), np.append(cells[:, 0], domain[1]), max(error, search.point_mass) / mass
+    )
+
+
+def _refine(function: UserDensity, cells: Floats, suspects: Floats, precision: float) -> tuple[Floats, float]:
+    """Halve cells until they are precise, at the suspects too, or floats or patience run out."""
+    values = function.unchecked(suspects) if len(suspects) else suspects
+    while True:
+        lows, highs, errors = cells[:, :3].T.copy()
+        if len(suspects):
+            homes = lows.searchsorted(suspects, side="right") - 1
+            misses = abs(
+                _series(cells).evaluate(suspects, np.zeros((len(suspects), 1)), suspects)[:, 0] - values
+            )
+            np.fmax.at(errors, homes, misses * (highs - lows)[homes])
+        allowed = precision * _mass(cells)
+        coarse = (errors > allowed / len(cells)) & (highs - lows >= 2 * _least_width(lows, highs))
+        if errors[coarse].sum() <= allowed / 2 or not coarse.any() or len(cells) > _MOST_CELLS:
+            return cells, float(errors.sum())
         middles = lows[coarse] + (highs - lows)[coarse] / 2
         halves = _measure(function, np.append(lows[coarse], middles), np.append(middles, highs[coarse]))
         cells = np.vstack([cells[~coarse], halves])
-    cells = cells[cells[:, 0].argsort()]
-    series = Series.on(PolynomialBasis(), cells[:, 0], cells[:, 1], cells[:, 3:] / mass)
-    return Target(series, np.append(cells[:, 0], domain[1]), float(errors.sum() / mass))
+        cells = cells[cells[:, 0].argsort()]
+
+
+def _mass(cells: Floats) -> float:
+    return float(cells[:, 3] @ (cells[:, 1] - cells[:, 0]))
+
+
+def _series(cells: Floats, mass: float = 1.0) -> Series:
+    return Series.on(PolynomialBasis(), cells[:, 0], cells[:, 1], cells[:, 3:] / mass)
 
 
 def _least_width(lows: Floats, highs: Floats) -> Floats:
@@ -93,7 +126,7 @@ def _first_mesh(edges: Floats) -> Floats:
     return np.union1d(edges, inner[np.minimum(edges[above] - inner, inner - edges[above - 1]) >= least])
 
 
-def _measure(function: _Checked, lows: Floats, highs: Floats) -> Floats:
+def _measure(function: UserDensity, lows: Floats, highs: Floats) -> Floats:
     """A row (low, high, integrated error, Legendre coefficients...) for each cell."""
     nodes, _ = unit_rule(_NODES)
     starts, widths = lows[:, None], (highs - lows)[:, None]
@@ -106,37 +139,3 @@ def _measure(function: _Checked, lows: Floats, highs: Floats) -> Floats:
     unseen = abs((design[:, _NODES:] @ coefficients)[:, :, 0] - values[:, _NODES:]).sum(axis=1) * nodes[0]
     errors = widths[:, 0] * (abs(coefficients[:, -2:, 0]).sum(axis=1) + unseen)
     return np.column_stack([lows, highs, errors, coefficients[:, :, 0]])
-
-
-class _Checked:
-    """A user's density as a function of arrays whose values are finite and not negative."""
-
-    def __init__(self, density: object) -> None:
-        self.pdf: Any = getattr(density, "pdf", density)
-        if not callable(self.pdf):
-            raise ModelError(f"The density must be a function of x, or have a pdf; got {density!r:.80}.")
-        self.peak = 0.0  # of all values so far: what tells rounding below 0 from a mistake
-
-    def __call__(self, x: Floats) -> Floats:
-        values = self._values(x)
-        poles = values == np.inf
-        if len(np.unique(x[poles])) <= 2:  # a node may land on an integrable pole, which has no mass
-            values[poles] = 0.0
-        finite = np.isfinite(values)
-        self.peak = values[finite].max(initial=self.peak)
-        if (bad := ~finite | (values < -1e-9 * self.peak)).any():
-            raise ModelError(
-                f"The density must be finite and not negative; at {x[bad][0]} it is {values[bad][0]}."
-            )
-        return np.maximum(values, 0.0)
-
-    def _values(self, x: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            try:
-                result = self.pdf(x.copy())
-            except (TypeError, ValueError):  # written for one number at a time, with `math` or `if`
-                result = [self.pdf(point) for point in x.tolist()]
-        values = np.asarray(result)
-        if values.dtype.kind not in "biuf" or values.shape not in (x.shape, ()):
-            raise ModelError(f"The density must return one real number for each point; got {result!r:.80}.")
-        return np.broadcast_to(values, x.shape).astype(np.float64)

@@ -131,3 +131,41 @@ def test_constant_may_be_a_number():
 def test_refusals_name_their_cause(density, options, error, cause):
     with pytest.raises(error, match=cause):
         MoTBF.approximate(density, (0, 1), **options)
+
+
+def _with_spike(place, width, share):
+    parts = [stats.Normal(), stats.Normal(mu=place, sigma=width)]
+    return stats.Mixture(parts, weights=[1 - share, share])
+
+
+@pytest.mark.parametrize(
+    ("distribution", "domain", "place", "width", "opaque"),
+    [
+        (stats.norm(0.3, 1e-6), (0, 1), 0.3, 1e-6, False),
+        (stats.norm(), (-1e6, 1e6), 0, 1, True),
+        (stats.uniform(0.123456, 1e-7), (0, 1), 0.123456, 1e-7, False),
+        (_with_spike(1 / np.pi, 1e-9, 1e-4), (-5, 5), 1 / np.pi, 1e-9, False),  # only the cdf shows it
+        (_with_spike(0.3, 1e-8, 0.5), (-5, 5), 0.3, 1e-8, True),  # at a round number
+        (_with_spike(1 / np.pi, 2e-5, 0.5), (-5, 5), 1 / np.pi, 2e-5, True),  # the scan meets its tail
+    ],
+)
+def test_narrow_peaks_are_found(distribution, domain, place, width, opaque):
+    f = MoTBF.approximate((lambda x: distribution.pdf(x)) if opaque else distribution.pdf, domain)
+    x, (low, high) = place + width * np.linspace(-5, 5, 21), distribution.cdf(np.array(domain))
+    np.testing.assert_allclose(f.cdf(x), (distribution.cdf(x) - low) / (high - low), atol=1e-6, rtol=0)
+
+
+def test_a_narrow_piece_of_a_motbf_is_found():
+    block = MoTBF.polynomial([3e8], (1 / np.pi, 1 / np.pi + 1e-8))
+    f = MoTBF.approximate(block + MoTBF.polynomial([1], (0, 1)), (0, 1))
+    assert f.integral(0.318, 0.319) == pytest.approx(3.001 / 4, abs=1e-6)
+
+
+def test_a_peak_narrower_than_floats_is_refused():
+    with pytest.raises(AccuracyError, match="floating point cannot resolve"):
+        MoTBF.approximate(_with_spike(1 / np.pi, 1e-20, 0.01), (-5, 5))
+
+
+def test_a_formula_may_fail_at_a_round_number():
+    f = MoTBF.approximate(lambda x: (math.sin(x) / x) ** 2, (-1, 1))
+    assert f(0.5) / f(0.0) == pytest.approx((2 * math.sin(0.5)) ** 2, abs=1e-5)

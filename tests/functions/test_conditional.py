@@ -87,3 +87,18 @@ def test_discrete_parents_alone_and_the_newer_distributions():
 def test_refusals_name_their_cause(parents, options, cause):
     with pytest.raises(ModelError, match=cause):
         approximate_conditional(stats.norm, (-5, 5), parents, **options)
+
+
+def test_conditionals_narrower_than_a_cell_of_the_domain_are_still_averaged():
+    (f,) = approximate_conditional(
+        lambda x: stats.norm(x + 1, 0.05), (-1000, 1000), [X], intervals=1
+    ).densities
+    z = np.linspace(1.3, 2.7, 15)
+    np.testing.assert_allclose(f.cdf(z), (z - 1) / 2, atol=1e-3)
+
+
+def test_a_narrow_conditional_of_a_discrete_parent():
+    fit = approximate_conditional(lambda sign: stats.norm(sign / np.pi, 1e-7), (-1, 1), [SIGN])
+    assert [f.cdf(sign / np.pi + 1e-7) for f, sign in zip(fit.densities, SIGN.states, strict=True)] == (
+        pytest.approx([stats.norm.cdf(1)] * 2, abs=1e-3)
+    )

@@ -202,3 +202,15 @@ def test_damaged_record_is_refused(change):
     record["series"][0] |= change
     with pytest.raises(ModelError):
         MoTBF.from_dict(record)
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbers_near_the_end_of_the_floats_give_results_or_clean_errors():
+    assert MoTBF.polynomial([0, 1e308], (-1, 1)).minimum() == -1e308
+    assert MoTBF.exponential([1], [1], (0, 709)).normalized()(709.0) == pytest.approx(1)
+    with pytest.raises(ModelError, match=r"integral .* overflows"):
+        MoTBF.polynomial([1e300], (0, 1e10)).integral()
+    record = MoTBF.polynomial([1, 0, 1], (-1, 1)).to_dict()
+    record["series"][0]["coefficients"] = [[1.7e308, 0, 1.7e308]]
+    with pytest.raises(ModelError, match="overflows"):
+        MoTBF.from_dict(record)
