@@ -12,9 +12,11 @@ from lazyjt.functions.motbf import MoTBF
 from lazyjt.functions.quadrature import read_only
 from lazyjt.models.network import Network
 from lazyjt.models.validation import Splits, axes_of, weights
+from lazyjt.potentials.evaluation import describe
 from lazyjt.potentials.factors import Factor, Table
 from lazyjt.potentials.indexing import renamed
 from lazyjt.potentials.potential import Potential
+from lazyjt.potentials.signs import find_negative
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable
 
 
@@ -102,8 +104,11 @@ def checked_potential(potential: Potential, scope: tuple[Variable, ...], owner: 
             f"{owner} is a potential over {list(potential.variables.values())}, "
             f"but the network's variables are {list(scope)}."
         )
-    if not potential.is_nonnegative():
-        raise ModelError(f"{owner} is negative in places; it must not be.")
+    if dip := find_negative(potential.factors):
+        raise ModelError(
+            f"{owner} is negative in places; it must not be. "
+            f"It is {dip.value:.3g}{describe(potential.variables, dip.point)}."
+        )
     return Potential(map(_private, renamed(potential.factors, potential.indices)))
 
 

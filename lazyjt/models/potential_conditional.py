@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lazyjt.arrays import Floats
 from lazyjt.errors import ModelError
 from lazyjt.models.conditionals import PotentialConditional
 from lazyjt.models.markov import checked_potential
@@ -9,6 +10,7 @@ from lazyjt.models.validation import TOTAL_SLACK
 from lazyjt.potentials.evaluation import evaluate, probes
 from lazyjt.potentials.factors import Table
 from lazyjt.potentials.potential import Potential
+from lazyjt.potentials.signs import find_below
 from lazyjt.potentials.summation import contract_tables
 from lazyjt.potentials.variables import Variable
 
@@ -30,7 +32,7 @@ def potential_conditional(
         values, log_scale = contract_tables(tables, axes)
         masses = values * np.exp(log_scale)
     else:
-        masses = evaluate(mass.factors, mass.variables, probes(mass.variables))
+        masses = _sampled_masses(mass)
     worst = masses.flat[np.abs(masses - 1).argmax()]
     if abs(worst - 1) <= _ROUNDING:
         return PotentialConditional(variable, parents, potential)
@@ -42,3 +44,9 @@ def potential_conditional(
     raise ModelError(
         f"{owner} has mass {worst:.12g} for some values of its parents; it must have mass 1, {slack}."
     )
+
+
+def _sampled_masses(mass: Potential) -> Floats:
+    """Its values at spread points, and at any that bounding shows to be below or above 1."""
+    faults = [abs(dip.value) for sign in (1, -1) if (dip := find_below((sign * mass).factors, sign))]
+    return np.append(evaluate(mass.factors, mass.variables, probes(mass.variables)), faults)

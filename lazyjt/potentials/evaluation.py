@@ -76,11 +76,31 @@ def evaluate(factors: Sequence[Factor], variables: Mapping[Hashable, Variable], 
         run = slice(start, start + _POINTS_AT_ONCE)
         along = SummandIndex(len(result[run]))
         fixed = fix(factors, variables, {name: values[run] for name, values in flat.items()}, along)
-        values, log_scale = contract_tables(
-            [factor for factor in fixed if isinstance(factor, Table)], [along]
-        )
-        result[run] = values * np.exp(log_scale / 2) * np.exp(log_scale / 2)
+        result[run] = _contracted(fixed, [along])
     return result.reshape(shape)
+
+
+def tabulate(factors: Sequence[Factor], variables: Mapping[Hashable, Variable], grid: Points) -> Floats:
+    """The sum of products on a grid, with an axis for each variable's list of values."""
+    axes = [SummandIndex(len(values)) for values in grid.values()]
+    for (name, values), along in zip(grid.items(), axes, strict=True):
+        factors = fix(factors, variables, {name: values}, along)
+    return _contracted(factors, axes)
+
+
+def _contracted(fixed: Sequence[Factor], keep: Sequence[Axis]) -> Floats:
+    values, log_scale = contract_tables([factor for factor in fixed if isinstance(factor, Table)], keep)
+    return np.asarray(values * np.exp(log_scale / 2) * np.exp(log_scale / 2))
+
+
+def describe(variables: Mapping[Hashable, Variable], point: Points) -> str:
+    """One point in words, with a leading space; nothing where there are no variables."""
+    parts = []
+    for name, variable in variables.items():
+        value = point[name].item()
+        shown = variable.states[value] if isinstance(variable, DiscreteVariable) else value
+        parts.append(f"{name!r} = {shown!r}")
+    return f" at {', '.join(parts)}" if parts else ""
 
 
 def probes(variables: Mapping[Hashable, Variable], count: int = 4096) -> Points:

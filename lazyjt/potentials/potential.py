@@ -16,7 +16,8 @@ from lazyjt.functions.family import Family
 from lazyjt.potentials import evaluation
 from lazyjt.potentials.factors import Axis, BasisFactor, Factor, Partition, SummandIndex, Table
 from lazyjt.potentials.indexing import move, renamed, to_new_indices, variables_of
-from lazyjt.potentials.mesh import Placement, constant_factor, is_nonnegative, meshes_of
+from lazyjt.potentials.mesh import Placement, constant_factor, meshes_of
+from lazyjt.potentials.signs import find_negative
 from lazyjt.potentials.summation import sum_out_free_indices
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable, find_variable
 
@@ -189,11 +190,8 @@ class Potential:
         return result if result.ndim else float(result)
 
     def is_nonnegative(self) -> bool:
-        """Whether it is nowhere negative. Where summands can cancel, that is judged at 4,096 points."""
-        if all(map(is_nonnegative, self.factors)):
-            return True
-        values = evaluation.evaluate(self.factors, self.variables, evaluation.probes(self.variables))
-        return bool(values.min() >= -1e-10 * values.max())
+        """Whether it is nowhere negative. Where summands can cancel, it is bounded on ever smaller boxes."""
+        return find_negative(self.factors) is None
 
     def _encode(self, values: Mapping[Any, Any]) -> evaluation.Points:
         return {name: evaluation.encode(find_variable(self.variables, name), v) for name, v in values.items()}

@@ -9,7 +9,7 @@ import numpy as np
 from lazyjt.arrays import Floats, Ints
 from lazyjt.execution.constants import AxisTable
 from lazyjt.potentials.factors import Axis, Factor, Partition, SummandIndex, Table
-from lazyjt.potentials.indexing import Moves, move
+from lazyjt.potentials.indexing import AnyFactor, Moves, move
 from lazyjt.propagation.contraction import sum_product
 
 # A sum that would leave a larger table than this stays factorized.
@@ -48,15 +48,16 @@ def _common_refinement(axes: Iterable[Axis]) -> Moves:
     return moves
 
 
-def _linked_groups(tables: Sequence[Table], links: Collection[Axis]) -> Iterable[list[Table]]:
+def linked_groups(factors: Sequence[AnyFactor], links: Collection[Axis]) -> Iterable[list[AnyFactor]]:
+    """The factors, in the groups that these axes connect."""
     import networkx as nx
 
     groups = nx.utils.UnionFind()
-    for table in tables:
-        groups.union(table, *(axis for axis in table.axes if axis in links))
+    for factor in factors:
+        groups.union(factor, *(axis for axis in factor.axes if axis in links))
     members = defaultdict(list)
-    for table in tables:
-        members[groups[table]].append(table)
+    for factor in factors:
+        members[groups[factor]].append(factor)
     return members.values()
 
 
@@ -66,7 +67,7 @@ def sum_out_free_indices(factors: Sequence[Factor]) -> list[Factor]:
     result: list[Factor] = [factor for factor in factors if not isinstance(factor, Table)]
     free = {axis for table in tables for axis in table.axes if isinstance(axis, SummandIndex)}
     free.difference_update(axis for factor in result for axis in factor.axes)
-    for group in _linked_groups(tables, free):
+    for group in linked_groups(tables, free):
         axes = [axis for table in group for axis in table.axes]
         moves = _common_refinement(axes)
         keep = tuple(dict.fromkeys(moves.get(axis, (axis,))[0] or axis for axis in axes if axis not in free))
