@@ -17,6 +17,7 @@ from lazyjt_adapters.formats.labels import LABELS, as_text, encode_labels, resto
 from lazyjt_adapters.formats.limits import MAX_ENTRIES, MAX_STATES, check_limit
 from lazyjt_adapters.formats.outline import Outline
 from lazyjt_adapters.formats.text import Line, decode, is_number, show, to_numbers, write_numbers
+from lazyjt_adapters.formats.uai_dialects import as_meant
 
 _COMMENT = re.compile(r"#[^\n]*+")
 _LABELS = re.compile(rf"^# (\d++) ({LABELS} = \S++)", re.MULTILINE)
@@ -97,15 +98,17 @@ def read(data: bytes) -> BayesianNetwork | MarkovNetwork:
         line, counted = line + text.count("\n", counted, match.start()), match.start()
         with Line(line):
             restore_labels(outline.find(match[1]), [match[2]])
-    scopes = []
+    scopes, shapes = [], []
     for _ in range(words.integer("the number of tables")):
         with words.place:
             size = words.integer("the size of a scope", int(kind == "BAYES"))
-            scope = [str(words.integer("a variable", 0, count - 1)) for _ in range(size)]
-            scopes.append((scope, outline.reserve(scope)))
-    factors = [(scope, words.place, words.table(shape)) for scope, shape in scopes]
+            scopes.append([str(words.integer("a variable", 0, count - 1)) for _ in range(size)])
+            shapes.append(outline.reserve(scopes[-1]))
+    listed = [(words.place, words.table(shape)) for shape in shapes]
     words.finish()
-    if kind == "MARKOV" or _has_absorbed_evidence([table for _, _, table in factors]):
+    tables = as_meant(text, scopes, [table for _, table in listed])
+    factors = [(scope, place, table) for scope, (place, _), table in zip(scopes, listed, tables, strict=True)]
+    if kind == "MARKOV" or _has_absorbed_evidence(tables):
         return _markov(outline, factors)
     return _bayesian(outline, factors)
 

@@ -1,6 +1,9 @@
+import numpy as np
+import pyagrum
 import pytest
+from pgmpy.readwrite import UAIWriter
 
-from lazyjt import FormatError, MarkovNetwork
+from lazyjt import FormatError, LazyPropagation, MarkovNetwork, save, to_pgmpy
 from lazyjt_adapters.formats.files import load_evidence
 from tests.adapters.formats.samples import CHILD_LAST, PLAIN, TABLE, random_bayesian, table
 
@@ -89,3 +92,56 @@ def test_evidence_for_a_saved_model_uses_its_names(reload, evidence):
 def test_faulty_evidence(read, evidence, text):
     with pytest.raises(FormatError, match=r"evid: line \d"):
         evidence(text, read(SAMPLE))
+
+
+def _numbered_tables(net, order):
+    """Each table with its parents' axes sorted, by the variables' numbers in `order`."""
+    return {
+        order.index(name): node.table.transpose(
+            [*np.argsort([order.index(p.name) for p in node.parents]), -1]
+        )
+        for name, node in net.conditionals.items()
+    }
+
+
+def _assert_same_tables(loaded, net, order, tolerance):
+    tables = _numbered_tables(loaded, [str(number) for number in range(len(order))])
+    for number, expected in _numbered_tables(net, order).items():
+        np.testing.assert_allclose(tables[number], expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("resave", [str, lambda text: text.replace(" \n", "\n").replace("\n", "\r\n")])
+def test_pyagrums_bayesian_networks_load_as_meant(tmp_path, read, resave):
+    for seed in range(5):
+        net = random_bayesian(seed, PLAIN, smallest=2)
+        save(net, tmp_path / "model.bifxml")
+        pyagrum.saveBN(pyagrum.loadBN(str(tmp_path / "model.bifxml")), str(tmp_path / "model.uai"))
+        _assert_same_tables(
+            read(resave((tmp_path / "model.uai").read_text())), net, list(net.variables), 1e-5
+        )
+
+
+def test_pyagrums_markov_networks_load_as_meant(tmp_path, read):
+    pyagrum.initRandom(1)
+    theirs = pyagrum.fastMRF("a[2]--b[3]--c[4];d[2]--c--e[3];e--a")
+    pyagrum.saveMRF(theirs, str(tmp_path / "model.uai"))
+    text = (tmp_path / "model.uai").read_text()
+    ours, reference = LazyPropagation(read(text)).query(), pyagrum.ShaferShenoyMRFInference(theirs)
+    for number in theirs.nodes():
+        expected = reference.posterior(number).toarray()
+        np.testing.assert_allclose(ours[str(number)].probabilities, expected, atol=1e-5)
+    with pytest.raises(FormatError, match="comments do not match"):
+        read(text.replace("# {", "# ", 1))
+
+
+def test_pgmpys_bayesian_networks_load_as_meant(read):
+    for seed in range(5):
+        net = random_bayesian(seed, PLAIN)
+        order = sorted(net.variables, key=lambda name: (net.variables[name].size, name))
+        _assert_same_tables(read(str(UAIWriter(to_pgmpy(net)))), net, order, 1e-15)
+
+
+def test_pgmpys_layout_alone_does_not_change_the_order(read):
+    head = "BAYES\n2\n3 3\n2\n1 0\n2 0 1\n\n3\n0.5 0.25 0.25\n9\n"
+    for rows in ([[0.0, 1.0, 0.0], [0.0, 0.0, 1.0], [1.0, 0.0, 0.0]], [[0.1, 0.2, 0.7]] * 3):
+        assert table(read(head + " ".join(map(str, np.ravel(rows)))), "1") == rows
