@@ -43,7 +43,7 @@ class _Regressions(NamedTuple):
 def _merge(later: Scopes, found: _Regressions, p: int, row: Floats, side: Floats, variance: float) -> float:
     """Take variable p out of an equation, which updates its regression. Returns the equation's variance."""
     lead, known = row[p], found.variances[p]
-    total = variance + lead * lead * known
+    total: float = variance + lead * lead * known
     keep, take = (variance / total, lead * known / total) if total > 0 else (1.0, 0.0)
     for e in range(later.starts[p], later.starts[p + 1]):
         mine, theirs = row[later.axes[e]], found.slopes[e]

@@ -29,10 +29,10 @@ def _draft(
 
 
 def joints(
-    propagator: Propagator, states: Ints, supplied: Supplied, outputs: Outputs
+    propagator: Propagator, states: Ints, supplied: Supplied, outputs: Outputs, policy: Policy | None = None
 ) -> tuple[float, list[Floats]]:
     """Like `Propagator.posteriors`, for any sets of axes, in one clique or not."""
-    compiler, draft = _draft(propagator, states, supplied, outputs)
+    compiler, draft = _draft(propagator, states, supplied, outputs, policy)
     return unpack(compiler.program(draft).run(states, supplied), propagator.structure.sizes, outputs)
 
 
@@ -55,7 +55,7 @@ def contract(
     propagator = Propagator(sizes, tables, (), settings)
     if spare is not None:
         propagator.workspaces.spare = spare
-    found = joints(propagator, propagator.unobserved, {}, outputs)
+    found = joints(propagator, propagator.unobserved, {}, outputs, propagator.settings.policy)
     propagator.workspaces.retire()
     return found
 

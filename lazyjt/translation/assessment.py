@@ -19,7 +19,7 @@ from lazyjt.translation.trial import Scope, Trial, scopes_of
 # close to this bound, and smooth functions stay far below it.
 _PER_COEFFICIENT = 0.15
 _FASTEST_FALL = 0.15
-_LARGE = 1e7
+_LARGE = 4e6
 # A piece that is narrower than this many roundings of its position cannot be resolved any further.
 FINEST = 2000 * EPSILON
 
@@ -125,9 +125,10 @@ class Assessment:
 
         A projection's error is a share of the piece's greatest value, and swamps the least.
         """
-        mesh, table = self.trial.meshes[number], self.trial.node_tables[number].table
+        mesh = self.trial.meshes[number]
         if self.trial.blueprint.nodes[number].inputs or not any(number in tie for tie in self._ties):
             return np.zeros(mesh.pieces)
+        table = self.trial.node_tables[number].dense
         logs = np.log(table.values) + (0.0 if table.log_factor is None else table.log_factor)
         logs = logs[..., : mesh.nodes].reshape(-1, mesh.pieces, mesh.order).max(axis=0)
         return np.asarray(np.nan_to_num(np.ptp(logs, axis=1), posinf=0.0))
@@ -188,7 +189,7 @@ class Assessment:
 
     def _untied(self, node: Node, scope: Scope) -> Floats:
         """The table itself, scaled to the posterior mass of each combination of cells."""
-        trial, table = self.trial, self.trial.node_tables[node.number].table
+        trial, table = self.trial, self.trial.node_tables[node.number].dense
         values = table.values
         if table.log_factor is not None:
             values = values * np.exp(table.log_factor - np.max(table.log_factor))

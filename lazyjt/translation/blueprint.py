@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -64,7 +66,7 @@ class Blueprint:
         self.windows: dict[int, float] = {}
         self.blocks: list[SolvedBlock] = []
         self.homes: dict[int, SolvedBlock] = {}
-        self.has_choices, self.joint = False, joint or ()
+        self.has_choices, self.joint, self._only_marginals = False, joint or (), joint is None
         self._constants: dict[int, Expression] = {n: Affine(value) for n, value in self.values.items()}
         relevant = lowered.ancestors([*findings, *self.targets])
         parts = [self._conditioned(part) for number in relevant for part in lowered.parts[number]]
@@ -83,6 +85,36 @@ class Blueprint:
         """Roughly the memory that it takes."""
         closed = sum(solved.block.nbytes for solved in self.blocks)
         return closed + 10_000 * len(self.sketches) + 500 * len(self.parts)
+
+    @cached_property
+    def axes(self) -> int:
+        """The number of variables, with the helpers."""
+        return max(len(self.lowered.sizes), max(self.nodes, default=0) + 1)
+
+    @cached_property
+    def bridges(self) -> set[int]:
+        """Formulas of two parents that lie on no loop of continuous variables, unless a joint is wanted."""
+        links = {
+            n: {*node.inputs, n} for n, node in self.nodes.items() if node.inputs and self._only_marginals
+        }
+        uses: dict[int, set[int]] = defaultdict(set)
+        for number, members in links.items():
+            for member in members:
+                uses[member].add(number)
+        leaves = [member for member, users in uses.items() if len(users) == 1]
+        while leaves:
+            if uses[leaf := leaves.pop()]:
+                members = links[number := uses[leaf].pop()]
+                members.remove(leaf)
+                if len(members) == 1:
+                    uses[last := members.pop()].remove(number)
+                    leaves += [last] * (len(uses[last]) == 1)
+        rows = {
+            n: self.nodes[n].distinct
+            for n, members in links.items()
+            if not members and len(self.nodes[n].inputs) == 2
+        }
+        return {n for n in rows if all(isinstance(row, Formula) and len(row.inputs) == 2 for row in rows[n])}
 
     def _conditioned(self, part: Part) -> Part:
         """The part with its observed parents filled in."""

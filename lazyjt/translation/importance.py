@@ -143,8 +143,7 @@ class Importance:
         mesh, child, weights = self.trial.meshes[parent], scope[-1], self.weights[scope[-1]]
         others = tuple(axis for axis, number in enumerate(scope[:-1]) if number != parent)
         pair = self.trial.joints[scope].sum(axis=others)
-        if child in self.trial.meshes:
-            pair = self.trial.meshes[child].by_cell(pair, 1)
+        pair = self.trial.by_cell(pair, (-1, child))
         expected = np.clip(np.nan_to_num(pair @ weights / pair.sum(axis=1)), -weights.max(), weights.max())
         self.weights[parent] = np.maximum(self.weights[parent], mesh.by_cell(expected * mesh.shares))
 

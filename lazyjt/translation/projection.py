@@ -12,6 +12,7 @@ wherever the integrand is not smooth. No mass can fall between nodes, however na
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -24,11 +25,13 @@ from lazyjt.arrays import Bools, Floats, Ints
 from lazyjt.functions.quadrature import legendre_transform, unit_legendre, unit_rule
 from lazyjt.translation.accumulation import accumulate
 from lazyjt.translation.mesh import EPSILON, NOTHING, Mesh
+from lazyjt.translation.patches import Patches
 from lazyjt.translation.roots import Curves, between, directions, monotone_stretches
 
 # Stands for the outer parent of a function of one variable.
 ABSENT = Mesh(NOTHING, 1, (0.0, 0.0), 1.0, NOTHING, NOTHING, (0.0, 0.0))
 
+LARGEST_TABLE = 1e8
 _HUGE = 1e307
 _PARTS = 4
 _DEPTH = 13
@@ -177,31 +180,28 @@ class Surface:
 
 
 class _Integration:
-    """Adds the integrals of some triples of cells to a table."""
+    """Fills some patches with their integrals."""
 
-    def __init__(
-        self, surface: Surface, child: Mesh, cells: list[Ints], order: int, tolerance: float
-    ) -> None:
+    def __init__(self, surface: Surface, patches: Patches, order: int, tolerance: float) -> None:
         self.surface, self.order, self.tolerance = surface, order, tolerance
-        self.a, self.b, c = cells
+        self.values, self.counts, child = patches.values, patches.along("counts"), patches.meshes[2]
+        self.a, self.b, c = patches.cells
         self.lows, self.highs = child.catchments[0][c], child.catchments[1][c]
         self.origins, self.widths = child.origins[c], child.widths[c]
-        meshes = list(zip((surface.outer, surface.inner, child), cells, strict=True))
-        self.places = np.column_stack([m.starts[i] for m, i in meshes] + [m.counts[i] for m, i in meshes])
         # A polynomial of a curved function has a higher degree than the polynomial.
         self.along = _rule(order, checked=not surface.flat)
         self.across = self.along if surface.flat else _rule(order + 8, checked=True)
 
-    def run(self, table: Floats) -> None:
+    def run(self) -> None:
         on_atom = self.surface.outer.widths[self.a] == 0
         if on_atom.any():
             triples = np.flatnonzero(on_atom)
             segments = self._segments(triples, np.zeros(len(triples)))
-            self._add(table, segments, triples, np.zeros(len(triples)), np.ones(len(triples)))
+            self._add(segments, triples, np.zeros(len(triples)), np.ones(len(triples)))
         if not on_atom.all():
-            self._sweep(table, self._outer_spans(np.flatnonzero(~on_atom)))
+            self._sweep(self._outer_spans(np.flatnonzero(~on_atom)))
 
-    def _add(self, table: Floats, found: _Segments, triples: Ints, outer: Floats, weights: Floats) -> None:
+    def _add(self, found: _Segments, triples: Ints, outer: Floats, weights: Floats) -> None:
         used = np.flatnonzero(weights[found.lines])
         lines, count = found.lines[used], np.count_nonzero(self.across.weights)
         inner, child = found.inner[used, :count], found.child[used, :count]
@@ -209,7 +209,7 @@ class _Integration:
         owners, sides = triples[lines], self.surface.sides
         along = np.where(sides[0].flipped[self.a[owners]], 1 - outer[lines], outer[lines])
         inner = np.where(sides[1].flipped[self.b[owners], None], 1 - inner, inner)
-        accumulate(table, self.places[owners], along, inner, child, scaled, self.order)
+        accumulate(self.values, self.counts, owners, along, inner, child, scaled, self.order)
 
     def _cut(self, curves: Curves, triples: Ints, axis: int) -> tuple[Ints, Floats, Floats]:
         wavy = np.flatnonzero(self.surface.wavy[axis][self.a[triples], self.b[triples]])
@@ -231,7 +231,7 @@ class _Integration:
         first = np.flatnonzero((owners[1:] == owners[:-1]) & (cuts[1:] > cuts[:-1]))
         return _Spans(owners[first], cuts[first], cuts[first + 1] - cuts[first])
 
-    def _sweep(self, table: Floats, spans: _Spans) -> None:
+    def _sweep(self, spans: _Spans) -> None:
         """Integrate along the outer parent."""
         count, limit = len(self.along.nodes), 4 * len(spans.owners) + 500
         measure = np.zeros(len(self.a))
@@ -250,9 +250,7 @@ class _Integration:
                 )
                 misfit = np.abs(profile @ self.along.misfit).sum(axis=1) - noise
                 rough = _worst(misfit * spans.lengths, self.tolerance * measure[spans.owners], limit)
-            self._add(
-                table, found, triples, positions, np.outer(spans.lengths * ~rough, self.along.weights).ravel()
-            )
+            self._add(found, triples, positions, np.outer(spans.lengths * ~rough, self.along.weights).ravel())
             if not rough.any():
                 return
             spans = spans.split(rough)
@@ -298,11 +296,14 @@ def _worst(errors: Floats, allowed: NDArray[np.floating], limit: int) -> Bools:
     return excess > 0
 
 
-def project(surface: Surface, child: Mesh, order: int, tolerance: float) -> Floats:
-    """The table with the axes (outer parent, inner parent, child). It lacks the mass of NaN values."""
-    table = np.zeros((surface.outer.size, surface.inner.size, child.size))
-    triples = surface.reached(child)
-    for start in range(0, len(triples[0]), _CHUNK):
-        cells = [column[start : start + _CHUNK] for column in triples]
-        _Integration(surface, child, cells, order, tolerance).run(table)
-    return table
+def project(surface: Surface, child: Mesh, order: int, tolerance: float) -> Patches | None:
+    """The table over (outer parent, inner parent, child), less the mass of NaN values; None if too large."""
+    meshes, cells = (surface.outer, surface.inner, child), np.array(surface.reached(child))
+    shape = (cells.shape[1], *[mesh.order for mesh in meshes])
+    if math.prod(shape) > LARGEST_TABLE:
+        return None
+    values = np.zeros(shape)
+    for start in range(0, len(values), _CHUNK):
+        chunk = Patches(meshes, cells[:, start : start + _CHUNK], values[start : start + _CHUNK])
+        _Integration(surface, chunk, order, tolerance).run()
+    return Patches(meshes, cells, values)

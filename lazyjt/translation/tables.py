@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +18,7 @@ from lazyjt.translation.expressions import Var, as_affine, evaluate
 from lazyjt.translation.landmarks import is_smooth
 from lazyjt.translation.mesh import NOTHING, Mesh
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
+from lazyjt.translation.patches import Patches, Patchwork
 from lazyjt.translation.projection import ABSENT, Surface, project
 from lazyjt.translation.solved_blocks import DENSITY_PENALTY
 
@@ -36,22 +37,47 @@ class NodeTable:
     Each is None where it would be all zero. `raised` marks the entries that are larger than they should be.
     """
 
-    table: AxisTable
+    table: AxisTable | Patchwork
     atoms: Floats
     invalid: Floats | None
     lost: Floats | None
     defects: Floats | None
     raised: Bools | None
 
+    @property
+    def tables(self) -> list[AxisTable]:
+        """The factors of the table."""
+        return self.table.tables if isinstance(self.table, Patchwork) else [self.table]
+
+    @property
+    def entries(self) -> int:
+        """Their total size."""
+        return sum(table.values.size for table in self.tables)
+
+    @property
+    def dense(self) -> AxisTable:
+        """The table of a node that has rows other than formulas."""
+        assert isinstance(self.table, AxisTable)
+        return self.table
+
     @cached_property
     def log_peak(self) -> float:
         """The log of the greatest entry that is held as a log."""
-        return 0.0 if self.table.log_factor is None else float(np.max(self.table.log_factor))
+        return 0.0 if self.dense.log_factor is None else float(np.max(self.dense.log_factor))
 
 
 def is_projected(row: Row) -> bool:
     """Whether the row's table is a projection, which is signed."""
     return row.projected if isinstance(row, Chances) else isinstance(row, Formula) and bool(row.inputs)
+
+
+def too_large(name: Hashable, tolerance: float) -> AccuracyError:
+    """The error for a variable whose table would not fit."""
+    return AccuracyError(
+        f"{name!r} cannot be resolved to the tolerance {tolerance:g}: its table grows too large. Raise "
+        "`tolerance`, ask for fewer `targets`, or give it fewer continuous parents by way of deterministic "
+        "variables."
+    )
 
 
 def _surface(row: Row, meshes: Mapping[int, Mesh], order: int) -> tuple[Surface, list[int]]:
@@ -79,7 +105,7 @@ class _Builder:
         self.node, self.order, self.tolerance = node, order, tolerance
         self.parents = [meshes[number] for number in node.inputs]
         self.points = dict(zip(node.inputs, np.ix_(*[mesh.points for mesh in self.parents]), strict=True))
-        self.surfaces = {
+        self.surfaces: dict[Row, tuple[Surface, list[int]]] = {
             row: _surface(row, meshes, order) for row in node.distinct if isinstance(row, Formula)
         }
         self.atoms = np.concatenate([NOTHING, *[surface.plateaus for surface, _ in self.surfaces.values()]])
@@ -105,32 +131,37 @@ class _Builder:
             array = array.swapaxes(0, 1)
         return np.expand_dims(array, [i for i, number in enumerate(self.node.inputs) if number not in inputs])
 
-    def _project(self, surface: Surface, mesh: Mesh, *, smooth: bool) -> tuple[Floats, Floats]:
+    def _project(self, surface: Surface, mesh: Mesh, *, smooth: bool) -> tuple[Patches, Floats]:
         """A projection, and by pair of cells the share of the mass that it has misplaced or lost."""
-        table, outer, inner = project(surface, mesh, self.order, self.tolerance), surface.outer, surface.inner
-        lost = np.zeros((outer.cells, inner.cells))
+        if (patches := project(surface, mesh, self.order, self.tolerance)) is None:
+            raise too_large(self.node.name, self.tolerance)
+        lost = np.zeros((surface.outer.cells, surface.inner.cells))
         if surface.flat:
-            return table, lost
-        masses = mesh.by_cell(table, 2) * np.outer(outer.shares, inner.shares)[..., None]
-        masses = inner.by_cell(outer.by_cell(masses), 1)
+            return patches, lost
+        masses = patches.masses()
         if mesh.is_whole and not surface.undefined.any():
             lost += np.abs(masses.sum(axis=2) - 1)
         if not smooth and (missed := overlooked(surface, mesh, masses)).any():
-            table[..., mesh.starts] += missed.repeat(outer.counts, 0).repeat(inner.counts, 1)
+            patches = patches.plus(missed)
             lost += missed.any(axis=2)
-        return table, lost
+        return patches, lost
 
-    def projected(self, row: Formula, positions: list[int]) -> Floats:
-        (surface, inputs), window = self.surfaces[row], self.mesh.window
-        table, lost = self._project(surface, self.mesh, smooth=is_smooth(row) or len(row.inputs) < 2)
+    def _patches(self, row: Row, positions: list[int]) -> Patches:
+        """A formula's table, with its parents in the surface's order."""
+        (surface, inputs), mesh, window = self.surfaces[row], self.mesh, self.mesh.window
+        patches, lost = self._project(surface, mesh, smooth=is_smooth(row) or len(row.inputs) < 2)
         self._note_cells("lost", positions, self._placed(lost, inputs))
         if window and window[0] < window[-1]:
-            table[..., len(self.mesh.atoms) :] /= window[-1] - window[0]
+            patches.values[patches.cells[2] >= len(mesh.atoms)] /= window[-1] - window[0]
         if surface.undefined.any():
             self._note_cells("invalid", positions, self._placed(surface.undefined, inputs))
-            shares = surface.undefined.repeat(surface.outer.counts, 0).repeat(surface.inner.counts, 1)
-            table[..., self.mesh.size // 2] += shares / (self.mesh.spread if window else 1.0)
-        return self._placed(table, inputs)
+            middle = np.arange(mesh.cells) == mesh.starts.searchsorted(mesh.size // 2, side="right") - 1
+            stand_ins = surface.undefined[..., None] * middle / (mesh.spread if window else 1.0)
+            patches = patches.plus(stand_ins, int(mesh.counts @ middle) // 2)
+        return patches
+
+    def projected(self, row: Formula, positions: list[int]) -> Floats:
+        return self._placed(self._patches(row, positions).dense(), self.surfaces[row][1])
 
     def _integrated(self, row: Chances, positions: list[int]) -> Floats:
         """The probabilities' projections: each is the mean of a variable that equals it."""
@@ -145,8 +176,8 @@ class _Builder:
 
             surface = Surface(chance, outer, inner, False, 3 * self.order)
             mesh = levels.with_atoms(surface.plateaus[:: 1 + len(surface.plateaus) // 8])
-            table, lost = self._project(surface, mesh, smooth=False)
-            columns.append(table @ mesh.points)
+            patches, lost = self._project(surface, mesh, smooth=False)
+            columns.append(patches.dense() @ mesh.points)
             losses.append(lost)
         self._note_cells("lost", positions, np.max(losses, axis=0))
         return np.stack(columns, axis=-1)
@@ -200,7 +231,16 @@ class _Builder:
             logs = np.broadcast_to((0.0 if logs is None else logs) - penalties, self.shape)
         return values, logs
 
-    def build(self, deep: bool) -> NodeTable:
+    def patchwork(self, summand: int) -> NodeTable:
+        rows = []
+        for row, positions in self.node.distinct.items():
+            patches = self._patches(row, positions)
+            rows.append(
+                (patches if self.surfaces[row][1] == list(row.inputs) else patches.swapped(), positions)
+            )
+        return self._finished(Patchwork(self.node, rows, summand), None)
+
+    def dense(self, deep: bool) -> NodeTable:
         node, mesh, (values, logs) = self.node, self.mesh, self._entries()
         raised = None
         if logs is not None and not deep and not self.surfaces and (top := logs.max()) > -np.inf:
@@ -214,13 +254,18 @@ class _Builder:
             node.number if whole else -1,
             logs if logs is None or raised is not None else logs.reshape(shape),
         )
+        return self._finished(table, raised)
+
+    def _finished(self, table: AxisTable | Patchwork, raised: Bools | None) -> NodeTable:
+        node = self.node
         checks = [self.checks.get(check) for check in ("invalid", "lost", "defects")]
         invalid, lost, defects = (c if c is None else c.reshape((*node.shape, *c.shape[1:])) for c in checks)
         return NodeTable(table, self.atoms, invalid, lost, defects, raised)
 
 
 def tabulate(
-    node: Node, meshes: Mapping[int, Mesh], order: int, tolerance: float, *, deep: bool
+    node: Node, meshes: Mapping[int, Mesh], order: int, tolerance: float, *, deep: bool, summand: int | None
 ) -> NodeTable:
-    """The node's table, on its own mesh with `atoms` added."""
-    return _Builder(node, meshes, order, tolerance).build(deep)
+    """The node's table, on its own mesh with `atoms` added. It is a `Patchwork` if given a `summand` axis."""
+    builder = _Builder(node, meshes, order, tolerance)
+    return builder.dense(deep) if summand is None else builder.patchwork(summand)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lazyjt.arrays import Floats
-from lazyjt.errors import AccuracyError, ResourceError
+from lazyjt.errors import ResourceError
 from lazyjt.execution.constants import AxisTable
 from lazyjt.propagation.contraction import contract, estimate
 from lazyjt.propagation.settings import Settings
@@ -19,12 +19,14 @@ from lazyjt.store import Store
 from lazyjt.translation.blueprint import Blueprint
 from lazyjt.translation.mesh import Mesh
 from lazyjt.translation.nodes import Basis, Node, Part, Weights
+from lazyjt.translation.patches import EXTRA_AXES, Patchwork, patchwork_size
+from lazyjt.translation.projection import LARGEST_TABLE
 from lazyjt.translation.solved_blocks import DENSITY_PENALTY
-from lazyjt.translation.tables import NodeTable, is_projected, tabulate
+from lazyjt.translation.tables import NodeTable, is_projected, tabulate, too_large
 
 Scope = tuple[int, ...]
 
-_LARGEST_TABLE = 1e8
+_PATCHWORK_SHARE = 0.8
 _ALL_TABLES = 1.5e8
 _LARGE, _MOST_MULTIPLY_ADDS = 1e5, 1e11
 
@@ -73,7 +75,8 @@ class Trial:
     meshes
         The given meshes, with the atoms that the tables turned out to need.
     joints
-        By scope: the marginal of each target and meshed variable, and what `scopes_of` names.
+        By scope: the marginal of each target and meshed variable, and what `scopes_of` names. The last axis
+        of the latter may be by cell.
     log_total
         The log of the tables' total weight; -inf if that is not positive.
     """
@@ -89,53 +92,59 @@ class Trial:
             deep,
         )
         self.node_tables: dict[int, NodeTable] = {}
-        self.entries = self._count_entries()
-        self.tables = [*map(self._table, blueprint.parts), *self._other_tables()]
-        self.sizes = [1] * max(len(blueprint.lowered.sizes), *[n + 1 for n in self.meshes], 1)
+        self._summands = self._choose_forms()
+        self.tables = [*[t for part in blueprint.parts for t in self._tables(part)], *self._other_tables()]
+        self.entries = sum(found.entries for found in self.node_tables.values())
+        self.sizes = [1] * (blueprint.axes + EXTRA_AXES * len(self._summands))
         for table in self.tables:
             for axis, size in zip(table.axes, table.values.shape, strict=True):
                 self.sizes[axis] = size
         self.judged = list(_below_meshes(blueprint))
         singles = [*[n for n in blueprint.targets if blueprint.lowered.sizes[n]], *self.meshes]
         scopes = [*[(n,) for n in singles], *[solved.axes for solved in blueprint.blocks]]
-        scopes += [*[scope for part in self.judged for scope in scopes_of(part)], blueprint.joint]
+        self._patchworks = [t.table for t in self.node_tables.values() if isinstance(t.table, Patchwork)]
+        plain = [
+            part for part in self.judged if not (isinstance(part, Node) and part.number in self._summands)
+        ]
+        scopes += [*[scope for part in plain for scope in scopes_of(part)], blueprint.joint]
+        scopes += [scope for patchwork in self._patchworks for scope in patchwork.outputs]
         self._outputs = list(dict.fromkeys(filter(None, scopes)))
         self.log_total, self.joints = self._propagate(self.tables)
 
-    def _count_entries(self) -> int:
-        """The tables' total size, checked before they are made."""
-        sizes = {
-            number: len(node.rows)
-            * math.prod(self.meshes[n].size for n in node.inputs)
-            * (node.states or self.meshes[number].size)
-            for number, node in self.blueprint.nodes.items()
-        }
+    def _choose_forms(self) -> dict[int, int]:
+        """The summand axis of each node that is better off as a patchwork. Refuses too large a total."""
+        blueprint, sizes, summands = self.blueprint, dict[int, int](), dict[int, int]()
+        for number, node in blueprint.nodes.items():
+            meshes = [self.meshes[n] for n in (*node.inputs, number) if n in self.meshes]
+            sizes[number] = len(node.rows) * math.prod(mesh.size for mesh in meshes) * (node.states or 1)
+            if sizes[number] > _LARGE and number in blueprint.bridges:
+                size = patchwork_size(len(node.distinct), meshes)
+                if size < _PATCHWORK_SHARE * sizes[number]:
+                    sizes[number], summands[number] = size, blueprint.axes + EXTRA_AXES * len(summands)
         total = sum(sizes.values())
-        if total > _ALL_TABLES or max(sizes.values(), default=0) > _LARGEST_TABLE:
-            name = self.blueprint.nodes[max(sizes, key=lambda number: sizes[number])].name
-            raise AccuracyError(
-                f"{name!r} cannot be resolved to the tolerance {self.options.tolerance:g}: its table grows "
-                "too large. Raise `tolerance`, ask for fewer `targets`, or give it fewer continuous "
-                "parents by way of deterministic variables."
-            )
+        if total > _ALL_TABLES or max(sizes.values(), default=0) > LARGEST_TABLE:
+            raise too_large(blueprint.nodes[max(sizes, key=lambda n: sizes[n])].name, self.options.tolerance)
         self.options.settings.resources.require(16 * total, "Translating this model")
-        return total
+        return summands
 
-    def _table(self, part: Part) -> AxisTable:
+    def _tables(self, part: Part) -> list[AxisTable]:
         if isinstance(part, Weights):
-            return AxisTable(part.axes, part.values, part.head)
+            return [AxisTable(part.axes, part.values, part.head)]
         if isinstance(part, Basis):
             values = part.family.values(self.meshes[part.inputs[0]].points)[part.choice]
-            return AxisTable((*part.axes, *part.inputs), values)
-        meshes = [self.meshes.get(number) for number in (*part.inputs, part.number)]
-        make = partial(tabulate, part, self.meshes, self.order, self.options.tolerance, deep=self.deep)
-        key = (part, *meshes, self.order, self.deep, self.options.tolerance)
-        found = self.node_tables[part.number] = self.options.store.fetch(
-            key, make, lambda t: t.table.values.nbytes
+            return [AxisTable((*part.axes, *part.inputs), values)]
+        meshes, summand = (
+            [self.meshes.get(n) for n in (*part.inputs, part.number)],
+            self._summands.get(part.number),
         )
+        make = partial(
+            tabulate, part, self.meshes, self.order, self.options.tolerance, deep=self.deep, summand=summand
+        )
+        key = (part, *meshes, self.order, self.deep, summand)
+        found = self.node_tables[part.number] = self.options.store.fetch(key, make, lambda t: 8 * t.entries)
         if len(found.atoms):
             self.meshes[part.number] = self.meshes[part.number].with_atoms(found.atoms)
-        return found.table
+        return found.tables
 
     def _other_tables(self) -> Iterator[AxisTable]:
         for number, state in self.blueprint.states.items():
@@ -158,13 +167,16 @@ class Trial:
         log_total, joints = contract(
             self.sizes, tables, self._outputs, self.options.settings, self.options.spare
         )
-        return log_total, {(): np.ones(()), **dict(zip(self._outputs, joints, strict=True))}
+        found = {(): np.ones(()), **dict(zip(self._outputs, joints, strict=True))}
+        for patchwork in self._patchworks:
+            found.update(patchwork.pairs(found))
+        return log_total, found
 
     @property
     def needs_depth(self) -> bool:
         """Whether the posterior rests on entries that were raised to keep them from underflowing."""
         return any(
-            np.abs(self.joints[found.table.axes].ravel()) @ found.raised.ravel() > 1e-22
+            np.abs(self.joints[found.dense.axes].ravel()) @ found.raised.ravel() > 1e-22
             for found in self.node_tables.values()
             if found.raised is not None
         )

@@ -122,26 +122,59 @@ def test_a_potential_as_a_conditional_among_ordinary_distributions():
     assert query(net, {"Y": 0.1})["X"].cdf(0.25) == pytest.approx(0.25 / (0.25 + 0.75 * 0.2), abs=1e-7)
 
 
-def test_a_long_switching_chain_agrees_with_the_kalman_smoother_when_its_regimes_are_alike():
-    ys = np.random.default_rng(0).normal(size=50)
-    nets = []
-    for switching in (False, True):
-        net = network(X0=stats.norm(), s0=[0.5, 0.5])
-        for t in range(1, 51):
-            row = LinearGaussian(0, {f"X{t - 1}": 0.8}, std=0.6)
-            net.add_discrete(f"s{t}", [0, 1], [[0.9, 0.1], [0.2, 0.8]], parents=[f"s{t - 1}"])
-            net.add_continuous(
-                f"X{t}", [row] * 2 if switching else row, parents=[f"s{t}"] * switching + [f"X{t - 1}"]
-            )
-            net.add_continuous(f"Y{t}", LinearGaussian(0, {f"X{t}": 1}, std=0.7), parents=[f"X{t}"])
-        nets.append(net)
-    exact, meshed = (query(net, {f"Y{t}": y for t, y in enumerate(ys, 1)}) for net in nets)
-    assert exact.error == 0 < meshed.error
-    assert meshed.log_evidence == pytest.approx(exact.log_evidence, abs=1e-6)
-    for name in [f"X{t}" for t in range(51)]:
-        assert (meshed[name].mean(), meshed[name].std()) == pytest.approx(
-            (exact[name].mean(), exact[name].std()), abs=1e-7
+def test_a_long_switching_chain_agrees_with_a_smoother_on_a_fine_grid():
+    ys, switch = np.random.default_rng(0).normal(size=50).cumsum() / 2, np.array([[0.9, 0.1], [0.2, 0.8]])
+    regimes, net = [(0, 0.9, 0.3), (1, -0.5, 1.2)], network(X0=stats.norm(), s0=[0.5, 0.5])
+    for t in range(1, 51):
+        net.add_discrete(f"s{t}", [0, 1], switch, parents=[f"s{t - 1}"])
+        rows = [LinearGaussian(a, {f"X{t - 1}": b}, std=std) for a, b, std in regimes]
+        net.add_continuous(f"X{t}", rows, parents=[f"s{t}", f"X{t - 1}"])
+        net.add_continuous(f"Y{t}", LinearGaussian(0, {f"X{t}": 1}, std=0.7), parents=[f"X{t}"])
+    post = query(net, {f"Y{t}": y for t, y in enumerate(ys, 1)})
+    grid, step = np.linspace(-12, 12, 241, retstep=True)
+    moves = [stats.norm.pdf(grid, a + b * grid[:, None], std) * step for a, b, std in regimes]
+    moves, grid = np.einsum("rs,sxy->rxsy", switch, moves).reshape(482, 482), np.tile(grid, 2)
+    forward, backward = [stats.norm.pdf(grid) * step / 2], [1.0]
+    for early, late in zip(ys, ys[::-1], strict=True):
+        forward.append(forward[-1] @ moves * stats.norm.pdf(early, grid, 0.7))
+        backward.append(moves @ (backward[-1] * stats.norm.pdf(late, grid, 0.7)))
+    assert post.log_evidence == pytest.approx(np.log(forward[-1].sum()), abs=1e-6)
+    for t, (f, b) in enumerate(zip(forward, backward[::-1], strict=True)):
+        weights = f * b / forward[-1].sum()
+        assert (post[f"X{t}"].mean(), post[f"s{t}"][1]) == pytest.approx(
+            (weights @ grid, weights[241:].sum()), abs=1e-7
         )
+
+
+def test_the_far_tail_of_a_long_sum():
+    net = network(**{f"X{i}": stats.expon() for i in range(12)})
+    net.add_deterministic("T", lambda *terms: sum(terms), list(net.variables))
+    assert query(net, targets=["T"])["T"].sf(stats.gamma(12).isf(1e-9)) == pytest.approx(1e-9, rel=1e-5)
+
+
+def test_a_switch_between_two_functions_of_the_same_parents():
+    net = network(s=[0.3, 0.7], X=stats.gamma(3), Y=stats.gamma(4))
+    net.add_deterministic("T", [lambda x, y: x + 5 * y, lambda x, y: 5 * x + y], ["s", "X", "Y"])
+    net.add_continuous("Z", lambda t: stats.logistic(t, 2), ["T"])
+    post = query(net, {"Z": 30.0})
+    x, weights = np.polynomial.legendre.leggauss(300)
+    x, weights = 20 * (x + 1), 20 * weights
+    joint = np.outer(stats.gamma.pdf(x, 3) * weights, stats.gamma.pdf(x, 4) * weights)
+    totals = np.array([x[:, None] + 5 * x, 5 * x[:, None] + x])
+    joint = np.array([0.3, 0.7])[:, None, None] * joint * stats.logistic.pdf(30, totals, 2)
+    assert post.log_evidence == pytest.approx(np.log(joint.sum()), abs=1e-7)
+    expected = np.array([joint[1].sum(), joint.sum(axis=(0, 2)) @ x, (joint * totals).sum()]) / joint.sum()
+    assert [post["s"][1], post["X"].mean(), post["T"].mean()] == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_users_schedule_sends_the_messages():
+    net = network(
+        X=stats.gamma(2), Y=(lambda x: stats.logistic(x), "X"), Z=(lambda y: stats.logistic(y), "Y")
+    )
+    by_level = LazyPropagation(net, schedule="level-by-level").query({"Z": Interval(1, 2)})
+    assert by_level["X"].mean() == pytest.approx(query(net, {"Z": Interval(1, 2)})["X"].mean(), rel=1e-12)
+    with pytest.raises(lazyjt.ScheduleError, match="omits"):
+        LazyPropagation(net, schedule=lambda tree, needed: []).query({"Z": Interval(1, 2)})
 
 
 @pytest.mark.parametrize(
