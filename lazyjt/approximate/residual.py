@@ -7,6 +7,10 @@ Renewing after every message would make a hub's cost quadratic.
 The queue has a level for each halving of the residual, so its operations take constant time. A level
 is a circular list, linked through `after` and `before`. Messages are numbered first, then cliques, then
 the heads of the levels.
+
+One queue for a large graph would hop about in memory, and miss the cache at nearly every message. So
+the cliques are taken a region at a time. A region may send as many messages as it has, and those that
+earlier regions did not need.
 """
 
 import math
@@ -18,7 +22,7 @@ from lazyjt.approximate.messages import Board, bare, expose, propose, send
 from lazyjt.arrays import Floats, Ints
 from lazyjt.compiled import Pointer, at, helper, kernel
 
-_LEVELS = 64
+_LEVELS, _REGION = 64, 1024
 
 
 class _Queue(NamedTuple):
@@ -50,14 +54,22 @@ def _place(queue: _Queue, node: int, residual: float) -> int:
 
 
 @kernel
-def _drain(arrays: Board, links: Ints, received: Floats, damping: float, threshold: float) -> int:
-    board, count = bare(arrays), len(arrays.residuals)
+def _drain(
+    arrays: Board, links: Ints, received: Floats, region: tuple[int, int], budget: int, damping: float,
+    threshold: float,
+) -> int:  # fmt: skip
+    """Send up to `budget` messages from a range of cliques. Returns how many."""
+    board, count, (first, end) = bare(arrays), len(arrays.residuals), region
     queue = _Queue(at(links, 0), at(links, links.shape[1]), count + len(received), threshold)
     starts, outgoing = board.graph.outgoing
-    for i in range(count):
-        _place(queue, outgoing[i], board.residuals[outgoing[i]])
+    for head in range(queue.first_head, queue.first_head + _LEVELS):
+        queue.after[head] = queue.before[head] = head
+    for clique in range(first, end):
+        _place(queue, count + clique, received[clique])
+        for i in range(starts[clique], starts[clique + 1]):
+            _place(queue, outgoing[i], board.residuals[outgoing[i]])
     head, sent = queue.first_head, 0
-    while sent < count and head < queue.first_head + _LEVELS:
+    while sent < budget and head < queue.first_head + _LEVELS:
         node = queue.after[head]
         if node == head:
             head += 1
@@ -68,7 +80,8 @@ def _drain(arrays: Board, links: Ints, received: Floats, damping: float, thresho
             received[clique] += (1 - damping) * residual / (starts[clique + 1] - starts[clique])
             board.residuals[node] = damping * residual
             _place(queue, node, damping * residual)
-            head = min(head, _place(queue, count + clique, received[clique]))
+            if first <= clique < end:
+                head = min(head, _place(queue, count + clique, received[clique]))
         else:
             clique = node - count
             received[clique], faint = 0.0, expose(board, clique)[1]
@@ -83,6 +96,10 @@ def send_by_residual(board: Board, damping: float, threshold: float) -> int:
 
     Every message must have been proposed.
     """
-    cliques = board.graph.cliques.length
+    cliques, starts = board.graph.cliques.length, board.graph.outgoing.starts
     links = np.tile(np.arange(len(board.residuals) + cliques + _LEVELS), (2, 1))
-    return _drain(board, links, np.zeros(cliques), damping, threshold)
+    received, sent = np.zeros(cliques), 0
+    for first in range(0, cliques, _REGION):
+        end = min(first + _REGION, cliques)
+        sent += _drain(board, links, received, (first, end), int(starts[end]) - sent, damping, threshold)
+    return sent
