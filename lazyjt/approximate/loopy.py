@@ -17,10 +17,17 @@ from lazyjt.approximate.tables import Conditioned, Estimate, grouped
 from lazyjt.arrays import Ints
 from lazyjt.errors import ScheduleError, suggest
 from lazyjt.execution.resources import Resources
+from lazyjt.inference import schedules as exact
 from lazyjt.inference.tree import Naming
 
 Message: TypeAlias = tuple[int, int]
 Schedule: TypeAlias = Callable[[JoinGraph, set[Message]], Iterable[Message]]
+
+
+def check_tolerance(tolerance: float) -> None:
+    """Refuse a tolerance that asks for nothing, or for the impossible."""
+    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+        raise ValueError(f"tolerance must be a number between 0 and 1; got {tolerance!r}.")
 
 
 @dataclass(frozen=True)
@@ -36,13 +43,16 @@ class Iteration:
     advice: str = "Lower `max_clique_size`, or raise `memory_limit`."  # for want of memory
 
     def __post_init__(self) -> None:
-        schedule, damping, tolerance = self.schedule, self.damping, self.tolerance
+        schedule, damping = self.schedule, self.damping
         if not callable(schedule) and not (isinstance(schedule, str) and schedule in SCHEDULES):
             raise ValueError(f"There is no schedule {schedule!r}. {suggest(schedule, SCHEDULES)}")
+        if isinstance(schedule, exact.CollectDistribute) or schedule in list[object](
+            exact.SCHEDULES.values()
+        ):
+            raise ScheduleError(f"The exact engine's schedules need a tree; use one of {list(SCHEDULES)}.")
         if not (isinstance(damping, Real) and 0 <= damping < 1):
             raise ValueError(f"damping must be a number from 0 up to, but not including, 1; got {damping!r}.")
-        if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-            raise ValueError(f"tolerance must be a number between 0 and 1; got {tolerance!r}.")
+        check_tolerance(self.tolerance)
         if not (isinstance(self.max_iterations, Integral) and self.max_iterations > 0):
             raise ValueError(f"max_iterations must be a positive whole number; got {self.max_iterations!r}.")
         if not (isinstance(self.max_clique_size, Real) and self.max_clique_size >= 1):
@@ -154,7 +164,7 @@ def propagate(
     outputs, (housed,) = query.blank_outputs(), (output_homes >= 0).nonzero()
     outputs.values[outputs.addresses[output_homes < 0]] = 1.0
     log_total = read(board, grouped(output_homes[housed], housed, graph.cliques.length), outputs)
-    return Estimate(outputs.values, constant + log_total, residuals, sent, is_exact=is_forest)
+    return Estimate(outputs.values, constant + log_total, residuals, sent, error=0.0 if is_forest else np.inf)
 
 
 def propagate_once(query: Conditioned, iteration: Iteration) -> Estimate:

@@ -12,7 +12,7 @@ import numpy as np
 from lazyjt.approximate.join_graph import Graph
 from lazyjt.approximate.tables import Estimate
 from lazyjt.arrays import Floats, Ints
-from lazyjt.errors import ImpossibleEvidenceError, LazyJTError
+from lazyjt.errors import ImpossibleEvidenceError, LazyJTError, ResourceError
 from lazyjt.inference.joint import DiscreteJoint
 from lazyjt.inference.posterior import Posterior, Readers
 from lazyjt.inference.solver import Findings, Solver, read_names
@@ -22,6 +22,8 @@ from lazyjt.potentials.variables import DiscreteVariable
 
 if TYPE_CHECKING:
     import networkx as nx
+
+_MOST_CONDITIONS = 100_000
 
 
 class ApproximatePosterior(Posterior):
@@ -40,12 +42,11 @@ class ApproximatePosterior(Posterior):
     converged
         False only for the last iterate that a `ConvergenceError` carries.
     error
-        Infinite, since a small residual bounds no error; but 0 where the join graph had no loop.
+        Infinite, since a small residual bounds no error; but 0 where all of the result is exact.
 
     Examples
     --------
-    >>> from lazyjt import MarkovNetwork
-    >>> from lazyjt.approximate.engines import VariationalInference
+    >>> from lazyjt import MarkovNetwork, VariationalInference
     >>> net = MarkovNetwork()
     >>> net.add_discrete("A", [0, 1])
     >>> net.add_factor(["A"], [1, 3])
@@ -65,7 +66,7 @@ class ApproximatePosterior(Posterior):
         self.objectives: Floats = np.array(estimate.objectives)
         for array in (flat, self.residuals, self.objectives):
             array.flags.writeable = False
-        super().__init__(solver, findings, readers, flat, 0.0 if estimate.is_exact else math.inf)
+        super().__init__(solver, findings, readers, flat, estimate.error)
         self.messages_sent, self.converged = estimate.updates, estimate.residuals[-1] <= tolerance
 
     @property
@@ -76,12 +77,18 @@ class ApproximatePosterior(Posterior):
     def joint(self, names: Iterable[Hashable]) -> DiscreteJoint | Potential:
         """The joint posterior: of discrete variables by the chain rule, with a query for each condition.
 
-        With a continuous variable it is left to the exact engine, as samples are.
+        With a continuous variable, or where this result is exact, it is left to the exact engine.
         """
         asked = read_names(self._solver.variables, names, distinct=True)
         variables = tuple(v for n in asked if isinstance(v := self._solver.variables[n], DiscreteVariable))
-        if len(variables) < len(asked):
+        if len(variables) < len(asked) or self.error < math.inf:
             return super().joint(asked)
+        free = [v.size for v in variables[:-1] if not isinstance(self._findings.get(v.name), int)]
+        if math.prod(free) > _MOST_CONDITIONS:
+            raise ResourceError(
+                f"An approximate joint takes a query for each condition, and these {len(asked)} variables "
+                f"have more than {_MOST_CONDITIONS:,}. Ask for fewer."
+            )
         table = np.ones(())
         for variable in variables:
             earlier, table = table, np.zeros((*table.shape, variable.size))
@@ -124,8 +131,7 @@ class JoinGraph:
 
     Examples
     --------
-    >>> from lazyjt import MarkovNetwork
-    >>> from lazyjt.approximate.engines import LoopyPropagation
+    >>> from lazyjt import LoopyPropagation, MarkovNetwork
     >>> ring = MarkovNetwork()
     >>> for name in "ABC":
     ...     ring.add_discrete(name, [0, 1])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,26 +27,45 @@ class SignedGroup(NamedTuple):
 
     def summed(self, model: Tabulation, supplied: Mapping[int, AxisTable]) -> AxisTable:
         """The one table that stands for the group."""
-        values, log_scale = _sum(model.sizes, self._members(model, supplied), self.axes)
-        return AxisTable(self.axes, values, log_factor=log_scale)
+        members, logs = self._members(model, supplied)
+        values, log_scale = _sum(model.sizes, members, self.axes)
+        return AxisTable(self.axes, values, log_factor=logs + log_scale)
 
     def output(
         self, model: Tabulation, supplied: Mapping[int, AxisTable], summed: Floats, joint: Floats, number: int
     ) -> Floats:
         """An output that has the group's indices, from the joint posterior over its axes."""
         rest = np.divide(joint.reshape(summed.shape), summed, out=np.zeros(summed.shape), where=summed != 0)
-        tables = [*self._members(model, supplied), AxisTable(self.axes, rest)]
+        tables = [*self._members(model, supplied)[0], AxisTable(self.axes, rest)]
         values = _sum(model.sizes, tables, model.outputs[number])[0].ravel()
         return np.asarray(values / values.sum())
 
-    def _members(self, model: Tabulation, supplied: Mapping[int, AxisTable]) -> list[AxisTable]:
-        return [supplied.get(number, model.tables[number]) for number in self.tables]
+    def _members(
+        self, model: Tabulation, supplied: Mapping[int, AxisTable]
+    ) -> tuple[list[AxisTable], Floats]:
+        """The tables, and the log of a scale over `axes` that is taken out of them.
+
+        Their sum has one scale for all entries, under which a steep tail would underflow.
+        """
+        members, logs = [], np.zeros([1] * len(self.axes))
+        for number in self.tables:
+            table = supplied.get(number, model.tables[number])
+            if table.log_factor is not None:
+                own = np.broadcast_to(table.log_factor, table.values.shape)
+                indices = tuple(i for i, axis in enumerate(table.axes) if axis not in self.axes)
+                top = np.where(table.values != 0, own, -np.inf).max(axis=indices, keepdims=True)
+                top[np.isinf(top)] = 0.0
+                shape = [model.sizes[axis] if axis in table.axes else 1 for axis in self.axes]
+                logs = logs + top.transpose(np.argsort(table.axes)).reshape(shape)
+                table = replace(table, log_factor=own - top)
+            members.append(table)
+        return members, logs
 
 
 def _sum(sizes: Sequence[int], tables: Sequence[AxisTable], keep: Sequence[int]) -> tuple[Floats, float]:
     """`sum_product` on just the axes that these tables have."""
     numbers = {axis: i for i, axis in enumerate({axis for table in tables for axis in table.axes})}
-    local = [AxisTable(tuple([numbers[axis] for axis in table.axes]), table.values) for table in tables]
+    local = [replace(table, axes=tuple([numbers[axis] for axis in table.axes]), head=-1) for table in tables]
     return sum_product([sizes[axis] for axis in numbers], local, [numbers[axis] for axis in keep])
 
 

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from lazyjt.approximate.densities import FactorReading
 from lazyjt.approximate.field import Field
-from lazyjt.approximate.join_graph import Graph, build_graph
+from lazyjt.approximate.join_graph import Graph, build_graph, inward_messages
 from lazyjt.approximate.loopy import Iteration, propagate
 from lazyjt.approximate.mean_field import ascend
 from lazyjt.approximate.results import ApproximatePosterior, ConvergenceError, JoinGraph
@@ -23,6 +24,7 @@ from lazyjt.inference.exact import ExactSolver
 from lazyjt.inference.posterior import Readers
 from lazyjt.inference.solver import Findings, Names, impossible
 from lazyjt.inference.tree import Naming
+from lazyjt.models.bayesian import BayesianNetwork
 from lazyjt.models.network import Network
 from lazyjt.propagation.settings import Settings
 from lazyjt.trees.greedy import Problem, Rule
@@ -142,24 +144,43 @@ class LoopySolver(ApproximateSolver):
         graph, homes = self.graph(query)
         estimate = propagate(query, graph, homes, self.iteration, self.view(graph))
         # Around a loop, zeros can contradict each other without any one belief showing it.
-        if not estimate.is_exact and query.logs.values.min() == -math.inf:
+        if estimate.error and query.logs.values.min() == -math.inf:
             with suppress(ConvergenceError):
                 if without_conflict(Field.of(query), np.zeros(self.sizes.sum())) is None:
                     return Estimate.impossible()
         return estimate
 
+    def _has_no_loop(self, findings: Findings) -> bool:
+        if self._whole_order is not None:
+            return True
+        graph = self.graph(self.condition(findings)[0])[0]
+        return len(inward_messages(graph)) == graph.separators.length
+
+    @cached_property
+    def _has_exact_normaliser(self) -> bool:
+        return isinstance(self.network, BayesianNetwork) or self._has_no_loop({})
+
     def query(self, findings: Findings, targets: Names | None) -> ApproximatePosterior:
-        if not self._groups or self._whole_order is None:
-            return super().query(findings, targets)
-        # Summed out, signed groups might not fit the tree that the bound admits. The executor takes signs.
-        exact = ExactSolver.query(self, findings, None)
-        return self.posterior(
-            findings, targets, Estimate(exact._flat[:-1], exact.log_partition, [0.0], 0, (), True)
-        )
+        if self._groups and self._has_no_loop(findings):
+            # The executor takes signs, so no group outgrows the tree, and it notices when they cancel.
+            exact = ExactSolver.query(self, findings, None)
+            estimate = Estimate(exact._flat[:-1], exact.log_partition, [0.0], 0, error=exact.error)
+            posterior = self.posterior(findings, targets, estimate)
+        else:
+            posterior = super().query(findings, targets)
+        # Evidence can cut every loop, but `log_evidence` also needs the total weight without it.
+        if posterior.error < math.inf and not self._has_exact_normaliser:
+            posterior.error = math.inf
+        return posterior
 
 
 class VariationalSolver(ApproximateSolver):
     """Updates one axis at a time."""
+
+    def __init__(self, network: Network, iteration: Iteration) -> None:
+        super().__init__(network, iteration)
+        readings = self.tabulation.readings
+        readings |= {n: FactorReading(r.mesh, r.placement) for n, r in readings.items() if r.mesh.nodes}
 
     def estimate(self, query: Conditioned) -> Estimate:
         return ascend(query, self.iteration)

@@ -164,7 +164,7 @@ class Estimate(NamedTuple):
     residuals: list[float]
     updates: int
     objectives: Sequence[float] = ()
-    is_exact: bool = False
+    error: float = np.inf  # finite only where the result is exact but for rounding
 
     @classmethod
     def impossible(cls) -> Self:

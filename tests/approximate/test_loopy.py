@@ -11,9 +11,11 @@ import pytest
 
 import lazyjt
 from lazyjt import BayesianNetwork, LazyPropagation, MarkovNetwork, MoTBF, Potential
+from lazyjt.approximate import residual
 from lazyjt.approximate.engines import LoopyPropagation
 from lazyjt.approximate.results import ConvergenceError
-from tests.approximate.models import colouring, grid, largest_error, pairwise
+from lazyjt.laboratory import CollectDistribute, on_demand
+from tests.approximate.models import beside_a_loop, colouring, grid, largest_error, pairwise, steep_and_signed
 from tests.reference import check_query, random_evidence, random_model
 
 SCHEDULES = ["residual", "round-robin", "flooding"]
@@ -97,7 +99,7 @@ def test_reads_a_variable_that_depends_on_a_signed_index():
     net.add_factor(
         ["A", "X"], Potential([*weights.factors, *Potential.function("X", members, [index]).factors])
     )
-    post = LoopyPropagation(net, max_clique_size=1).query()
+    post = LoopyPropagation(beside_a_loop(net), max_clique_size=1).query()
     assert post["A"][0] == pytest.approx(1 / 6)
     assert post["X"].pdf([0.1, 0.9]) == pytest.approx([1, 1])
 
@@ -196,6 +198,8 @@ def test_a_schedule_of_ones_own():
         (lambda g, n: sorted(n)[1:], "omits"),
         (lambda g, n: [(0, 0)], "not a"),
         (lambda g, n: None, "yield"),
+        (on_demand, "need a tree"),
+        (CollectDistribute(), "need a tree"),
     ]:
         with pytest.raises(lazyjt.ScheduleError, match=words):
             LoopyPropagation(net, wrong).query()
@@ -223,9 +227,15 @@ def test_zeros_that_contradict_each_other_only_around_a_loop():
 
 def test_a_joint_by_the_chain_rule():
     net = pairwise(5, [(0, 1), (1, 2), (2, 3), (2, 4)], np.random.default_rng(0), strength=2, states=3)
-    joint = LoopyPropagation(net, max_clique_size=1).query({4: 1}).joint([3, 0, 4])
     expected = LazyPropagation(net).query({4: 1}).joint([3, 0, 4])
-    np.testing.assert_allclose(joint.probabilities, expected.probabilities, atol=1e-12)
+    for model in (net, beside_a_loop(net)):
+        joint = LoopyPropagation(model, max_clique_size=1).query({4: 1}).joint([3, 0, 4])
+        np.testing.assert_allclose(joint.probabilities, expected.probabilities, atol=1e-12)
+
+
+def test_a_joint_of_countless_conditions_is_refused():
+    with pytest.raises(lazyjt.ResourceError, match="Ask for fewer"):
+        LoopyPropagation(grid(8, np.random.default_rng(0))).query().joint(range(40))
 
 
 def test_an_engine_pickles_and_serves_threads():
@@ -254,3 +264,55 @@ def test_bad_arguments_are_named(argument):
 def test_memory_is_refused_before_it_is_allocated():
     with pytest.raises(lazyjt.ResourceError, match="max_clique_size"):
         LoopyPropagation(grid(30, np.random.default_rng(0)), max_clique_size=2**24, memory_limit=1e6).query()
+
+
+@pytest.mark.parametrize("rate", [1, 800, 3000])
+@pytest.mark.parametrize("evidence", [{}, {"X": 0.9}, {"X": lazyjt.Interval(0.9, 0.95), "Z": 0.1}])
+def test_signed_summands_keep_the_scale_of_steep_tails(rate, evidence):
+    net = steep_and_signed(rate)
+    post = LoopyPropagation(beside_a_loop(net), max_clique_size=1).query(evidence)
+    exact = LazyPropagation(net).query(evidence)
+    assert post.log_partition == pytest.approx(exact.log_partition, abs=1e-9)
+    assert [post[name].mean() for name in "XYZ"] == pytest.approx([exact[name].mean() for name in "XYZ"])
+
+
+def test_summands_that_cancel_on_a_tree_are_not_called_exact():
+    net = MarkovNetwork()
+    for name in "XYZ":
+        net.add_continuous(name, (0, 1))
+
+    def power(name, n, weight=1):
+        return Potential.function(name, MoTBF.polynomial([0] * n + [weight], (0, 1)))
+
+    for a, b in ("XY", "YZ"):
+        net.add_factor([a, b], power(a, 2) + power(a, 1, -2) * power(b, 1) + power(b, 2))
+    with pytest.raises((lazyjt.AccuracyError, lazyjt.ImpossibleEvidenceError)):
+        LoopyPropagation(net, max_clique_size=1).query({"X": 0.3, "Y": 0.3 + 1e-7})
+
+
+def test_evidence_that_cuts_the_loops_leaves_the_normaliser_approximate():
+    ring = pairwise(3, [(0, 1), (1, 2), (2, 0)], np.random.default_rng(0), strength=2)
+    post, exact = LoopyPropagation(ring, max_clique_size=1).query({0: 1}), LazyPropagation(ring).query({0: 1})
+    assert largest_error(post, exact) < 1e-12
+    assert 1e-6 < abs(post.log_evidence - exact.log_evidence) < post.error
+    assert LoopyPropagation(ring, max_clique_size=8).query({0: 1}).error == 0
+
+
+@pytest.mark.parametrize("damping", [0, 0.5])
+def test_regions_of_the_residual_schedule_share_one_fixed_point(monkeypatch, damping):
+    engine = LoopyPropagation(grid(12, np.random.default_rng(0)), "residual", 1, damping, tolerance=1e-10)
+    whole = engine.query()
+    monkeypatch.setattr(residual, "_REGION", 50)
+    parted = engine.query()
+    assert largest_error(parted, whole) < 1e-8
+    assert whole.messages_sent != parted.messages_sent < 1.5 * whole.messages_sent
+
+
+def test_evidence_that_leaves_a_tree_of_a_signed_model_too_wide_as_a_whole():
+    net, line = MarkovNetwork(), MoTBF.polynomial([0, 1], (-1, 1))
+    for name in range(12):
+        net.add_continuous(name, (-1, 1))
+    for a, b in combinations(range(12), 2):
+        net.add_factor([a, b], Potential.function(a, line) * Potential.function(b, line) + Potential())
+    post = LoopyPropagation(net, memory_limit=1e7).query({1: 0.6} | dict.fromkeys(range(2, 12), 0.0))
+    assert post[0].mean() == pytest.approx(0.2)

@@ -8,7 +8,7 @@ import pytest
 import lazyjt
 from lazyjt.approximate.engines import VariationalInference
 from lazyjt.approximate.results import ConvergenceError
-from tests.approximate.models import colouring, grid, largest_error, pairwise
+from tests.approximate.models import colouring, grid, largest_error, pairwise, steep_and_signed
 from tests.reference import Reference, random_evidence, random_model
 
 
@@ -68,3 +68,27 @@ def test_running_out_of_iterations_is_an_error():
     with pytest.raises(ConvergenceError, match="max_iterations") as caught:
         VariationalInference(grid(5, np.random.default_rng(0)), max_iterations=2).query()
     assert len(caught.value.posterior.objectives) == 2
+
+
+@pytest.mark.parametrize("evidence", [{}, {"X": 0.9}, {"X": lazyjt.Interval(0.9, 0.95)}])
+def test_the_bound_holds_for_steep_signed_summands(evidence):
+    net = steep_and_signed(800)
+    exact = lazyjt.LazyPropagation(net).query(evidence).log_partition
+    assert exact - 0.01 < VariationalInference(net).query(evidence).log_partition <= exact
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_continuous_factor_is_a_density(seed):
+    net, rng = lazyjt.MarkovNetwork(), np.random.default_rng(seed)
+    shapes = [[0, 1], [1, -1], [0, 0, 1], [1, -2, 1], [0, 0, 0, 1]]
+
+    def of(name):
+        return lazyjt.Potential.function(name, lazyjt.MoTBF.polynomial(shapes[rng.integers(5)], (0, 1)))
+
+    for name in "XYZ":
+        net.add_continuous(name, (0, 1))
+    for a, b in combinations("XYZ", 2):
+        net.add_factor([a, b], of(a) * of(b) + of(a) * of(b))
+    for marginal in VariationalInference(net).query({"X": lazyjt.Interval(0, 0.9)}).values():
+        assert marginal.density.is_nonnegative()
+        assert (marginal.density.integral(), marginal.density.mean()) == pytest.approx((1, marginal.mean()))
