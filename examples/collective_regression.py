@@ -11,9 +11,7 @@ from matplotlib.figure import Figure
 from sklearn.datasets import load_digits
 from tabulate import tabulate
 
-from lazyjt import ContinuousVariable
-from lazyjt.relational.database import Database
-from lazyjt.relational.learning import fit_relational
+from lazyjt import ContinuousVariable, Database, fit_relational
 
 TEMPLATES = [f"value(A), {step}(A, B), value(B), {step}(B, C), value(C)" for step in ("right", "below")]
 KINDS = {"value": ContinuousVariable("value", (-0.5, 16.5))}

@@ -1,5 +1,6 @@
 """Inferring the unknown cells of a database."""
 
+import operator
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lazyjt.approximate.densities import without_dips
 from lazyjt.approximate.loopy import Iteration, propagate_once
 from lazyjt.approximate.mean_field import ascend
 from lazyjt.approximate.tables import Conditioned, Estimate
@@ -34,23 +36,21 @@ def estimate(query: Conditioned, method: str, iteration: Iteration) -> Estimate:
 class Completion(Mapping[tuple[str, Hashable], Any]):
     """Approximate posteriors of a database's unknown cells: a mapping from (attribute, entity) to a marginal.
 
-    `approximate`, `residuals` and `objectives` are as in `ApproximatePosterior`. `RelationalModel.infer`
-    has an example.
+    `approximate`, `converged`, `residuals` and `objectives` are as in `ApproximatePosterior`.
+    `RelationalModel` has an example.
     """
 
     approximate = True
 
-    def __init__(self, unknowns: Unknowns, found: Estimate) -> None:
+    def __init__(self, unknowns: Unknowns, found: Estimate, tolerance: float) -> None:
         """The outputs are the unknown cells, in the order of their axes."""
         self._attributes, self._values = unknowns.grounding.attributes, unknowns.values
         self._data, self._masses = unknowns.grounding.database, dict[str, pd.DataFrame]()
         self.residuals, self.objectives = np.array(found.residuals), np.array(found.objectives)
-        start = 0
+        self.converged, start = found.residuals[-1] <= tolerance, 0
         for name, attribute in self._attributes.items():
-            entities, size = (
-                self._data.values_of(name).index[unknowns.axes[name] >= 0],
-                len(attribute.quadrature[0]),
-            )
+            entities = self._data.values_of(name).index[unknowns.axes[name] >= 0]
+            size = len(attribute.quadrature[0])
             masses = found.outputs[start : (start := start + size * len(entities))]
             self._masses[name] = pd.DataFrame(masses.reshape(-1, size), entities)
 
@@ -58,9 +58,8 @@ class Completion(Mapping[tuple[str, Hashable], Any]):
         """By attribute, the nodes at which a product of many factors is too sharp for the quadrature."""
         nodes = {}
         for name, masses in self._masses.items():
-            is_hub = (grounding.counts[name] * grounding.powers[name].factor)[
-                np.isnan(self._values[name])
-            ] > _FEW_FACTORS
+            factors = grounding.counts[name] * grounding.powers[name].factor
+            is_hub = factors[np.isnan(self._values[name])] > _FEW_FACTORS
             heavy = np.flatnonzero((masses.to_numpy()[is_hub] > _HEAVY).any(axis=0))
             if len(heavy) and not self._states(name):
                 nodes[name] = heavy
@@ -69,14 +68,15 @@ class Completion(Mapping[tuple[str, Hashable], Any]):
     def __getitem__(self, cell: tuple[str, Hashable]) -> Marginal:
         try:
             name, entity = cell
-            masses = self._masses[name].iloc[self._masses[name].index.get_loc(entity)].to_numpy()
-        except (KeyError, TypeError, ValueError):
+            # A part of a MultiIndex's key would select many rows.
+            row = operator.index(self._masses[name].index.get_loc(entity))
+        except (KeyError, TypeError, ValueError, pd.errors.InvalidIndexError):
             raise UnknownNameError(f"{cell!r} is not the (attribute, entity) of an unknown cell.") from None
-        attribute = self._attributes[name]
+        attribute, masses = self._attributes[name], self._masses[name].iloc[row].to_numpy()
         if isinstance(attribute.variable, DiscreteVariable):
             return DiscreteMarginal(attribute.variable, masses)
         values = (masses / attribute.quadrature[1]).reshape(len(attribute.edges) - 1, -1)
-        return DensityMarginal(MoTBF.from_nodes(attribute.edges, values))
+        return DensityMarginal(without_dips(MoTBF.from_nodes(attribute.edges, values), values.shape[1]))
 
     def __iter__(self) -> Iterator[tuple[str, Hashable]]:
         return ((name, entity) for name, masses in self._masses.items() for entity in masses.index)
@@ -134,7 +134,7 @@ def complete(grounding: Grounding, method: str, iteration: Iteration) -> Complet
         found = estimate(
             unknowns.query([axes[axes >= 0, None] for axes in unknowns.axes.values()]), method, iteration
         )
-        completion = Completion(unknowns, found)
+        completion = Completion(unknowns, found, iteration.tolerance)
         iteration.require_convergence(found, completion)
         if not (unresolved := completion._unresolved(grounding)):
             return completion

@@ -1,6 +1,6 @@
 """Attributes and relations in data frames, and the instances of templates in them."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import combinations
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -52,7 +52,12 @@ def _read_relation(name: str, tuples: Any) -> pd.DataFrame:
         )
     if len(gaps := tuples.index[tuples.isna().any(axis=1)]):
         raise ModelError(f"The relation {name!r} lacks an entity in row {gaps[0]}; drop such rows.")
-    return tuples.set_axis(range(tuples.shape[1]), axis=1).drop_duplicates(ignore_index=True)
+    try:
+        return tuples.set_axis(range(tuples.shape[1]), axis=1).drop_duplicates(ignore_index=True)
+    except TypeError as error:
+        raise ModelError(
+            f"Each cell of the relation {name!r} must name one entity; got an {error}."
+        ) from None
 
 
 class Database:
@@ -79,7 +84,7 @@ class Database:
 
     def __init__(
         self,
-        attributes: pd.DataFrame | Iterable[pd.DataFrame],
+        attributes: pd.DataFrame | Sequence[pd.DataFrame],
         relations: Mapping[str, pd.DataFrame] | None = None,
     ) -> None:
         if not isinstance(relations, Mapping | None):
@@ -96,6 +101,7 @@ class Database:
 
     def evidence(self, attributes: Iterable[str] | None = None) -> dict[tuple[str, Hashable], Any]:
         """The known cells of some attributes, or of all, as evidence for an unrolled network."""
+        attributes = [attributes] if isinstance(attributes, str) else attributes
         return {
             (name, entity): value
             for name in (self._attributes if attributes is None else attributes)
@@ -104,7 +110,7 @@ class Database:
 
     def values_of(self, attribute: str) -> pd.Series:
         """One attribute's values."""
-        if attribute not in self._attributes:
+        if not isinstance(attribute, str) or attribute not in self._attributes:
             raise ModelError(
                 f"The data has no attribute {attribute!r}. {suggest(attribute, self._attributes)}"
             )
@@ -181,3 +187,10 @@ class Database:
 
     def __repr__(self) -> str:
         return f"<Database: attributes {list(self._attributes)}, relations {list(self._relations)}>"
+
+
+def checked(data: Database) -> Database:
+    """Refuse what is not a database."""
+    if not isinstance(data, Database):
+        raise ModelError(f"The data must be a Database(attributes, relations); got a {type(data).__name__}.")
+    return data

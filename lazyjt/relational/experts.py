@@ -73,11 +73,18 @@ class Expert:
 
     def __init__(self, template: Template | str, weights: ArrayLike, factors: Mapping[str, Any]) -> None:
         template = Template(template)
-        shares = probabilities(weights, (), DiscreteVariable("weights", range(np.size(weights))))
-        given = {parse(slot)[0]: members for slot, members in factors.items()}
-        if not given or not given.keys() <= set(template.atoms):
-            raise ModelError(f"The factors must be named by atoms of '{template}'; got {list(factors)}.")
-        checked = {a: Components.checked(a, given[a], len(shares)) for a in template.atoms if a in given}
+        shares = probabilities(
+            weights, (), DiscreteVariable("weights", range(np.array(weights, object).size))
+        )
+        if not isinstance(factors, Mapping):
+            raise ModelError(f"The factors must map atoms of '{template}' to densities; got {factors!r:.80}.")
+        given = {parse(slot): members for slot, members in factors.items()}
+        slots = [atom for atom in template.atoms if (atom,) in given]
+        if not slots or len(slots) < len(factors):
+            raise ModelError(
+                f"The factors must be named by atoms of '{template}', one each; got {list(factors)}."
+            )
+        checked = {slot: Components.checked(slot, given[slot,], len(shares)) for slot in slots}
         vars(self).update(template=template, weights=shares, factors=checked)
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from lazyjt.arrays import Ints
 from lazyjt.errors import ModelError
 from lazyjt.relational.attributes import RULES, Attribute, Powers
-from lazyjt.relational.database import Database, Instances
+from lazyjt.relational.database import Database, Instances, checked
 from lazyjt.relational.experts import Expert
 
 
@@ -41,10 +41,3 @@ class Grounding:
         return cls(
             data, attributes, instances, counts, {name: RULES[rule](own) for name, own in counts.items()}
         )
-
-
-def checked(data: Database) -> Database:
-    """Refuse what is not a database."""
-    if not isinstance(data, Database):
-        raise ModelError(f"The data must be a Database(attributes, relations); got a {type(data).__name__}.")
-    return data

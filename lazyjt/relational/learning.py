@@ -18,15 +18,10 @@ from lazyjt.relational.model import RelationalModel, check_rule
 from lazyjt.relational.samples import Sample, samples_of
 from lazyjt.relational.tabulation import Unknowns
 from lazyjt.relational.templates import Template
+from lazyjt.translation.simulation import pick
 
 # Draws for the next round need the neighbours' evidence, not a fixed point.
 _ROUGHLY = Iteration(tolerance=1e-2, max_iterations=5, schedule="round-robin")
-
-
-def _draw(masses: Floats, rng: np.random.Generator) -> Ints:
-    """A position for each row."""
-    cumulative = masses.cumsum(axis=1)
-    return np.asarray((cumulative[:, :-1] <= rng.random((len(masses), 1)) * cumulative[:, -1:]).sum(axis=1))
 
 
 def _values(attribute: Attribute, positions: Ints, rng: np.random.Generator) -> pd.Index | Floats:
@@ -54,8 +49,8 @@ def _completed(
         shape = (len(instances), len(expert.weights), len(attribute.quadrature[0]))
         joint, joints = joints[: np.prod(shape)].reshape(shape), joints[np.prod(shape) :]
         drawn = summands[expert][instances]
-        drawn = summands[expert][instances] = np.where(drawn < 0, _draw(joint.sum(axis=2), rng), drawn)
-        positions = _draw(joint[np.arange(len(drawn)), drawn], rng)
+        drawn = summands[expert][instances] = np.where(drawn < 0, pick(joint.sum(axis=2), rng), drawn)
+        positions = pick(joint[np.arange(len(drawn)), drawn], rng)
         tables[expert].iloc[instances, slot] = _values(attribute, positions, rng)
     return [sample.with_table(table) for sample, table in zip(samples, tables.values(), strict=True)]
 

@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from numbers import Real
 
-from lazyjt.approximate.loopy import Iteration, Schedule
+from lazyjt.approximate.loopy import Iteration, Schedule, check_tolerance
 from lazyjt.errors import ModelError, suggest
 from lazyjt.models.markov import MarkovNetwork
 from lazyjt.potentials.variables import Variable
@@ -79,8 +78,7 @@ class RelationalModel:
         Only the data's entities and relations are read; ``data.evidence(model.attributes)`` has the values.
         `tolerance` bounds the relative error of each power or quotient, as a MoTBF.
         """
-        if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-            raise ValueError(f"tolerance must be a number between 0 and 1; got {tolerance!r}.")
+        check_tolerance(tolerance)
         return unroll(self.ground(data), tolerance)
 
     def infer(
@@ -109,7 +107,7 @@ class RelationalModel:
         ConvergenceError
             Its `posterior` is the last iterate, as a `Completion`.
         """
-        if method not in METHODS:
+        if not isinstance(method, str) or method not in METHODS:
             raise ValueError(f"There is no method {method!r}. {suggest(method, METHODS)}")
         iteration = Iteration(tolerance, max_iterations, schedule, damping, max_clique_size)
         return complete(self.ground(data), method, iteration)

@@ -10,8 +10,7 @@ from lazyjt.errors import ModelError
 from lazyjt.learning.columns import Column, Kinds, read_columns
 from lazyjt.learning.mixture import fit_mixture
 from lazyjt.relational.agreement import Fitted
-from lazyjt.relational.database import Database, Instances
-from lazyjt.relational.grounding import checked
+from lazyjt.relational.database import Database, Instances, checked
 from lazyjt.relational.templates import Template
 
 
@@ -44,10 +43,12 @@ def _column(values: pd.Series, name: str, kinds: Kinds) -> Column:
 
 def samples_of(data: Database, templates: Iterable[Template | str], kinds: Kinds | None) -> list[Sample]:
     """A sample for each of some distinct templates, or for a single one."""
-    listed = [templates] if isinstance(templates, str | Template) else templates
+    listed = templates if isinstance(templates, Iterable) and not isinstance(templates, str) else [templates]
     instances = {template: checked(data).instances(template) for template in map(Template, listed)}
     if not instances:
         raise ModelError("Give at least one template, such as 'value(A), next(A, B), value(B)'.")
+    if not isinstance(kinds, Mapping | None):
+        raise ModelError(f"`kinds` must map attributes to their kinds; got {kinds!r:.80}.")
     for name in kinds or ():
         data.values_of(name)
     names = {slot.name for own in instances.values() for slot in own.slots}

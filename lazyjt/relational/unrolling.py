@@ -47,10 +47,8 @@ def _marginal(attribute: Attribute) -> MoTBF | Floats:
 
 def _add_cells(network: MarkovNetwork, grounding: Grounding, name: str) -> list[Variable]:
     attribute = grounding.attributes[name]
-    cells, marginal = (
-        [(name, entity) for entity in grounding.database.values_of(name).index],
-        _marginal(attribute),
-    )
+    cells = [(name, entity) for entity in grounding.database.values_of(name).index]
+    marginal = _marginal(attribute)
     for cell, own in zip(cells, grounding.powers[name].own, strict=True):
         if isinstance(attribute.variable, DiscreteVariable):
             network.add_discrete(cell, attribute.variable.states)

@@ -119,3 +119,9 @@ def test_collective_regression_beats_the_baselines_on_digits():
         for f in (example["relational"](model, given), linear, training.mean())
     ]
     assert errors == sorted(errors)
+
+
+@pytest.mark.parametrize(("templates", "kinds"), [(None, None), ("value(A)", ["value"]), ("value(A)", 5)])
+def test_arguments_of_the_wrong_type_are_explained(templates, kinds):
+    with pytest.raises(lazyjt.ModelError, match=r"template|kinds"):
+        lazyjt.fit_relational(lazyjt.Database(pd.DataFrame({"value": [0, 1]})), templates, kinds=kinds)

@@ -154,3 +154,31 @@ def test_the_sharp_posterior_of_a_hub_is_resolved():
     std = np.average((x - mean) ** 2, weights=weights) ** 0.5
     assert std < 0.01
     assert (found.mean("value")[0], found.std("value")[0]) == pytest.approx((mean, std), abs=1e-3 * std)
+
+
+def test_a_cell_among_several_neighbours_has_a_density():
+    model = RelationalModel([pair_expert(THIRDS, BERNSTEIN, BERNSTEIN)])
+    found = model.infer(linked([np.nan, *[1.0] * 7], [(0, leaf) for leaf in range(1, 8)]))
+    density = found["value", 0].density
+    assert found.converged
+    assert density.is_nonnegative()
+    assert (density.integral(), density.mean()) == pytest.approx((1, found.mean("value")[0]))
+
+
+@pytest.mark.parametrize(
+    "factors",
+    [None, [BERNSTEIN], {"value(A), value(B)": BERNSTEIN}, {"value(A)": BERNSTEIN, "value( A )": BERNSTEIN}],
+)
+def test_each_factor_of_an_expert_needs_an_atom_of_its_own(factors):
+    with pytest.raises(lazyjt.ModelError, match="atoms of"):
+        Expert(PAIR, THIRDS, factors)
+
+
+def test_a_part_of_an_entity_is_no_cell():
+    pairs = pd.DataFrame({"value": np.nan}, pd.MultiIndex.from_product([["ann"], ["x", "y"]]))
+    found = RelationalModel(
+        [Expert("value(A, B)", [1], {"value(A, B)": [MoTBF.polynomial([1], (0, 1))]})]
+    ).infer(Database(pairs))
+    assert found["value", ("ann", "x")].mean() == pytest.approx(0.5)
+    assert ("value", "ann") not in found
+    assert ("value", ["ann"]) not in found
