@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from itertools import product
+from numbers import Integral
 from timeit import repeat
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from lazyjt.errors import ImpossibleEvidenceError, ResourceError
 from lazyjt.inference.engines import LazyPropagation
-from lazyjt.models.evidence import Evidence
+from lazyjt.models.evidence import Evidence, read_evidence
 from lazyjt.models.network import Network
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def _alternatives(option: str, given: Any) -> list[tuple[Hashable, Any]]:
 
 
 def _measure(engine: LazyPropagation, evidence: Evidence, targets: Targets, repeats: int) -> dict[str, Any]:
-    row: dict[str, Any] = {"error": None}
+    row: dict[str, Any] = {"observed": len(read_evidence(engine.variables, evidence)), "error": None}
     try:
         plan = engine.explain(evidence, targets)
         costs = (
@@ -81,7 +82,8 @@ def compare(
     networks
         One network, a list of them, or a dictionary from label to network.
     evidence, targets
-        A list of evidence sets, and the targets as for `query`. Either may be a function of the network.
+        A list of evidence sets or a data frame with one in each row, and the targets as for `query`.
+        Either may be a function of the network.
     repeats
         With 0 nothing is run, so plans may be too large to run. Otherwise each query is run once, which
         makes its plan, and then timed that often.
@@ -113,21 +115,18 @@ def compare(
     import pandas as pd
     from tqdm import tqdm
 
-    if not (isinstance(repeats, int) and repeats >= 0):
+    if not (isinstance(repeats, Integral) and repeats >= 0):
         raise ValueError(f"repeats must be a whole number, 0 or more; got {repeats!r}.")
     models = _labelled(networks)
-    cases_of, targets_of = _for_each(models, evidence), _for_each(models, targets)
+    cases_of, targets_of = _for_each(models, evidence, _cases), _for_each(models, targets, _targets)
     combinations = product(*(_alternatives(option, given) for option, given in options.items()))
     jobs, rows = list(product(models, combinations)), []
     for name, combination in tqdm(jobs, delay=2, disable=None if progress is None else not progress):
         labels, choices = ({o: pair[i] for o, pair in zip(options, combination, strict=True)} for i in (0, 1))
         engine = LazyPropagation(models[name], **{"planning": "specialised", **choices})
-        cases = cases_of[name]
-        for number, case in enumerate(
-            [cases or {}] if cases is None or isinstance(cases, Mapping) else cases
-        ):
+        for number, case in enumerate(cases_of[name]):
             costs = _measure(engine, case, targets_of[name], repeats)
-            rows.append({"network": name, "case": number, **labels, "observed": len(case or ()), **costs})
+            rows.append({"network": name, "case": number, **labels, **costs})
     results = _RESULTS if repeats else ()
     return pd.DataFrame(rows, columns=["network", "case", *options, "observed", *_COSTS, *results, "error"])
 
@@ -138,12 +137,20 @@ def _labelled(networks: Any) -> Mapping[Hashable, Network]:
     return dict(enumerate(networks if isinstance(networks, Iterable) else [networks]))
 
 
-def _for_each(networks: Mapping[Hashable, Network], given: Any) -> dict[Hashable, Any]:
+def _cases(given: Any) -> list[Any]:
+    if hasattr(given, "columns"):
+        return list(given.to_dict("records"))
+    return list(given) if isinstance(given, Iterable) and not hasattr(given, "items") else [given]
+
+
+def _targets(given: Any) -> Any:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else given
+
+
+def _for_each(
+    networks: Mapping[Hashable, Network], given: Any, settled: Callable[[Any], Any]
+) -> dict[Hashable, Any]:
     """An argument for each network. Every strategy must see the same, so iterators are read once."""
-
-    def settled(value: Any) -> Any:
-        return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping | str) else value
-
     if callable(given):
         return {name: settled(given(network)) for name, network in networks.items()}
     return dict.fromkeys(networks, settled(given))

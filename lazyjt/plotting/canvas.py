@@ -35,10 +35,15 @@ def require_few(count: int, what: str, advice: str, most: int = MOST_ITEMS) -> N
         raise ResourceError(f"A picture holds {most:,} {what} at most; got {count:,}. {advice}")
 
 
+def require_room(width: float, height: float, advice: str) -> None:
+    """Refuse a picture of too many inches."""
+    if max(width, height) > _LONGEST_SIDE or width * height > _LARGEST_AREA:
+        raise ResourceError(f"The picture would be at least {width:,.0f} by {height:,.0f} inches. {advice}")
+
+
 def new_picture(width: float, height: float, advice: str) -> Picture:
     """A blank figure of that many inches."""
-    if max(width, height) > _LONGEST_SIDE or width * height > _LARGEST_AREA:
-        raise ResourceError(f"The picture would be {width:,.0f} by {height:,.0f} inches. {advice}")
+    require_room(width, height, advice)
     picture = Picture(figsize=(width, height))
     picture.set_layout_engine("none")  # whatever the user's rcParams say, everything is placed by hand
     return picture

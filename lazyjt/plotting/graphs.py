@@ -33,7 +33,7 @@ from lazyjt.plotting.canvas import (
     new_picture,
     require_few,
 )
-from lazyjt.potentials.variables import DiscreteVariable
+from lazyjt.potentials.variables import DiscreteVariable, is_missing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -54,7 +54,7 @@ class _Board:
         from lazyjt.plotting.layout import layered
 
         self.texts, self.sizes = texts, np.array([_measure(text) for text in texts]) + np.array([0.18, 0.1])
-        self.drawing = drawing = layered(self.sizes, edges, gap)
+        self.drawing = drawing = layered(self.sizes, edges, gap, _ADVICE)
         width = max(drawing.width, _measure(note)[0] + 0.3)
         height = drawing.height + (_measure(note)[1] + 0.1 if note else 0)
         self.figure = new_picture(width, height, _ADVICE)
@@ -129,6 +129,8 @@ def plot_network(network: Network, evidence: Iterable[Hashable] | None = None) -
     if not isinstance(network, BayesianNetwork | MarkovNetwork) or not network.variables:
         raise ModelError(f"plot_network needs a lazyjt network with at least one variable; got {network!r}.")
     require_few(len(network.variables), "variables", _ADVICE)
+    if evidence is not None and hasattr(evidence, "items"):
+        evidence = [name for name, value in evidence.items() if not is_missing(value)]
     observed = set(read_names(network.variables, () if evidence is None else evidence))
     nodes = {name: node for node, name in enumerate(network.variables)}
     if isinstance(network, BayesianNetwork):
@@ -193,10 +195,8 @@ def plot_tree(subject: Explanation | JunctionTree | LazyPropagation) -> Figure:
     if not isinstance(tree, JunctionTree):
         raise ModelError(f"plot_tree needs `engine.tree` or `engine.explain(...)`; got {subject!r}.")
     require_few(count := len(tree.sizes), "cliques", _ADVICE)
-    edges, texts = (
-        _away_from([_centre(tree)], count, tree.edges),
-        [_clique_text(tree, n) for n in range(count)],
-    )
+    edges = _away_from([_centre(tree)], count, tree.edges)
+    texts = [_clique_text(tree, node) for node in range(count)]
     if isinstance(subject, Explanation):
         work = sum(reading.multiply_adds for reading in subject.readings)
         totals = f"{_short(subject.multiply_adds)} multiply-adds, {_short(work)} of them to read answers."

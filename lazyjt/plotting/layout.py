@@ -9,8 +9,9 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from lazyjt.arrays import Floats
+from lazyjt.plotting.canvas import require_room
 
-_SWEEPS = 12
+_SWEEPS, _MARGIN, _SPACING = 12, 0.15, 0.1
 _LANE = 0.05  # the height of an edge that passes through a layer
 
 
@@ -51,20 +52,26 @@ def _settle(nodes: list[int], around: list[list[int]], heights: Floats, y: Float
     y[nodes] = stacked + isotonic_regression([wanted[node] for node in nodes] - stacked).x
 
 
-def layered(sizes: Floats, edges: Sequence[tuple[int, int]], gap: float, margin: float = 0.15) -> Drawing:
+def layered(sizes: Floats, edges: Sequence[tuple[int, int]], gap: float, advice: str) -> Drawing:
     """Place boxes, given as rows of width and height, with `gap` between the layers."""
     layer, routes = _layers(len(sizes), edges), []
+    widths = np.zeros(max(layer) + 1)
+    np.maximum.at(widths, layer, sizes[:, 0])
+    right = _MARGIN + (widths + gap).cumsum() - gap
+    # Long edges make the sweeps slow, so a picture that cannot fit even its mean layer is refused first.
+    bends = sum(layer[target] - layer[source] - 1 for source, target in edges)
+    require_room(right[-1], (_LANE * bends + (sizes[:, 1] + _SPACING).sum()) / len(widths), advice)
     for source, target in edges:
         passed = range(layer[source] + 1, layer[target])
         routes.append([source, *range(len(layer), len(layer) + len(passed)), target])
         layer.extend(passed)
-    heights = np.concatenate((sizes[:, 1] + 0.1, np.full(len(layer) - len(sizes), _LANE)))
+    heights = np.concatenate((sizes[:, 1] + _SPACING, np.full(len(layer) - len(sizes), _LANE)))
     before: list[list[int]] = [[] for _ in layer]
     after: list[list[int]] = [[] for _ in layer]
     for source, target in (pair for route in routes for pair in pairwise(route)):
         before[target].append(source)
         after[source].append(target)
-    columns: list[list[int]] = [[] for _ in range(max(layer) + 1)]
+    columns: list[list[int]] = [[] for _ in widths]
     for node, number in enumerate(layer):
         columns[number].append(node)
     y, both = np.zeros(len(layer)), [a + b for a, b in zip(before, after, strict=True)]
@@ -72,9 +79,6 @@ def layered(sizes: Floats, edges: Sequence[tuple[int, int]], gap: float, margin:
     for order, around, reorder in [*sweeps, (columns, before, True), *[(columns, both, False)] * _SWEEPS]:
         for nodes in filter(None, order):
             _settle(nodes, around, heights, y, reorder)
-    widths = np.zeros(len(columns))
-    np.maximum.at(widths, layer[: len(sizes)], sizes[:, 0])
-    right = margin + (widths + gap).cumsum() - gap
-    y += margin - (y - heights / 2).min()
-    height = float((y + heights / 2).max()) + margin
-    return Drawing((right - widths)[layer], right[layer], y, routes, float(right[-1]) + margin, height)
+    y += _MARGIN - (y - heights / 2).min()
+    height = float((y + heights / 2).max()) + _MARGIN
+    return Drawing((right - widths)[layer], right[layer], y, routes, float(right[-1]) + _MARGIN, height)

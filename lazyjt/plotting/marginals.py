@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lazyjt.arrays import Floats
-from lazyjt.errors import EvidenceError
+from lazyjt.errors import EvidenceError, UnknownNameError, suggest
 from lazyjt.marginals import ContinuousMarginal, DiscreteMarginal, Marginal
 from lazyjt.plotting.canvas import BLUE, FONT_SIZE, GREY, PLAIN, SMALL, caption, new_picture, require_few
 
@@ -54,21 +55,17 @@ def plot_marginals(
     >>> len(plot_marginals(engine.query({"Wet": "yes"}), prior=engine.query()).axes)
     2
     """
-    if isinstance(variables, str):
-        raise EvidenceError(f"Give a list of variables' names, such as [{variables!r}].")
-    names = list(posterior if variables is None else variables)
-    if not names:
-        raise EvidenceError("There is no marginal to plot.")
-    if columns is not None and not (isinstance(columns, int) and columns > 0):
+    if columns is not None and not (isinstance(columns, Integral) and columns > 0):
         raise ValueError(f"columns must be a positive whole number; got {columns!r}.")
-    require_few(len(names), "marginals", _ADVICE)
-    panels = [(name, posterior[name], _prior_of(name, posterior[name], prior or {})) for name in names]
-    columns = min(len(names), columns or max(3, round(math.sqrt(len(names) / 2.4))))
+    panels = _panels(posterior, {} if prior is None else prior, variables)
+    columns = min(len(panels), columns or max(3, round(math.sqrt(len(panels) / 2.4))))
     rows = [panels[start : start + columns] for start in range(0, len(panels), columns)]
     heights = [_TITLE + max(sum(_height(marginal)) for _, marginal, _ in row) for row in rows]
     compares = any(before is not None for *_, before in panels)
-    width, top = columns * _WIDTH, sum(heights) + _MARGIN / 2
-    figure = new_picture(width, height := top + _LEGEND * compares, _ADVICE)
+    width, top, title = columns * _WIDTH, sum(heights) + _MARGIN / 2, _title(posterior)
+    figure = new_picture(width, height := top + _LEGEND * (compares + bool(title)), _ADVICE)
+    if title:
+        figure.text(_MARGIN / width, (top + _LEGEND / 3) / height, title, **PLAIN)
     for row, row_height in zip(rows, heights, strict=True):
         for column, (name, marginal, before) in enumerate(row):
             tall, left = _height(marginal)[0], column * _WIDTH + _MARGIN
@@ -85,11 +82,44 @@ def plot_marginals(
     return figure
 
 
-def _prior_of(name: Hashable, marginal: Marginal, prior: Mapping[Hashable, Marginal]) -> Marginal | None:
-    before = prior.get(name)
-    if before is not None and getattr(before, "states", None) != getattr(marginal, "states", None):
-        raise EvidenceError(f"The prior and the posterior of {name!r} are not over the same states.")
-    return before
+def _title(posterior: object) -> str:
+    if not getattr(posterior, "approximate", False):
+        return ""
+    return "Approximate" if getattr(posterior, "converged", True) else "Approximate, NOT converged"
+
+
+def _panels(posterior: Any, prior: Any, variables: Any) -> list[tuple[Hashable, Marginal, Marginal | None]]:
+    """Each chosen name, with its marginal and its prior if it has one."""
+    for given in (posterior, prior):
+        if not isinstance(given, Mapping):
+            raise EvidenceError(f"plot_marginals takes the results of queries; got {given!r:.80}.")
+    if isinstance(variables, str) or not isinstance(variables, Iterable | None):
+        raise EvidenceError(f"Give a list of variables' names, such as [{variables!r}].")
+    if not (names := list(posterior if variables is None else variables)):
+        raise EvidenceError("There is no marginal to plot.")
+    require_few(len(names), "marginals", _ADVICE)
+    panels = []
+    for name in names:
+        marginal = _marginal(posterior, name)
+        before = _marginal(prior, name) if name in prior else None
+        if before is not None and getattr(before, "states", None) != getattr(marginal, "states", None):
+            raise EvidenceError(f"The prior and the posterior of {name!r} are not over the same states.")
+        panels.append((name, marginal, before))
+    return panels
+
+
+def _marginal(marginals: Mapping[Hashable, Any], name: Hashable) -> Any:
+    if not isinstance(name, Hashable) or name not in marginals:
+        raise UnknownNameError(f"There is no marginal of {name!r}. {suggest(name, marginals)}")
+    marginal = marginals[name]
+    # SciPy's distributions will do as well; a batch's rows will not.
+    if not (
+        isinstance(marginal, DiscreteMarginal) or (hasattr(marginal, "pdf") and hasattr(marginal, "rvs"))
+    ):
+        raise EvidenceError(
+            f"plot_marginals takes a mapping from names to marginals, but {name!r} has {marginal!r:.80}."
+        )
+    return marginal
 
 
 def _has_bars(marginal: Marginal) -> bool:

@@ -1,6 +1,7 @@
 """Comparisons of strategies, and the examples built on them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lazyjt
@@ -62,3 +63,13 @@ def test_the_benchmark_of_cost_against_evidence():
     costs = strategies.cost_against_evidence({"alarm": load("alarm")}, cases=1)
     unobserved = costs[costs["percent"] == 0].set_index("strategy")["multiply_adds"]
     assert unobserved["variable"] < unobserved["variable, keeping barren"] < unobserved["eager"]
+
+
+def test_cases_as_rows_of_a_frame():
+    cases = pd.DataFrame({0: [0, None], 2: [1, 1]}, dtype=object)
+    frame = compare(chain(3), cases, repeats=1)
+    assert frame["observed"].tolist() == [2, 1]
+    assert frame["log_evidence"][1] == lazyjt.LazyPropagation(chain(3)).query({2: 1}).log_evidence
+    assert compare(chain(3), cases.iloc[1])["observed"].tolist() == [1]
+    with pytest.raises(lazyjt.EvidenceError, match="must map names"):
+        compare(chain(3), 5)

@@ -75,3 +75,15 @@ def test_bad_requests():
         plot_tree(chain(2))
     with pytest.raises(lazyjt.ModelError, match="at least one variable"):
         plot_network(lazyjt.BayesianNetwork())
+
+
+def test_a_missing_value_is_not_drawn_as_observed():
+    figure = plot_network(chain(4), {0: 0, 1: None, 2: float("nan")})
+    observed, *others = (box.get_facecolor() for box in parts(figure, FancyBboxPatch))
+    assert observed != others[0] == others[1] == others[2]
+
+
+def test_too_long_a_picture_is_refused_before_it_is_laid_out(monkeypatch):
+    monkeypatch.delattr("lazyjt.plotting.layout._settle")
+    with pytest.raises(lazyjt.ResourceError, match="inches"):
+        plot_network(chain(1000))

@@ -12,6 +12,7 @@ from scipy import stats
 import lazyjt
 from lazyjt.marginals import ContinuousMarginal, DiscreteMarginal, PointMass
 from lazyjt.plotting import plot_marginals
+from tests.approximate.models import grid
 
 
 class Mixed(ContinuousMarginal):
@@ -98,6 +99,12 @@ def test_bad_requests():
     coin = discrete([0, 1], [0.5, 0.5])
     with pytest.raises(lazyjt.EvidenceError, match="no marginal"):
         plot_marginals({})
+    for arguments in [(None,), (coin,), ({"V": coin}, ["V"]), ({"V": coin}, {"V": [0.5, 0.5]})]:
+        with pytest.raises(lazyjt.EvidenceError, match="plot_marginals takes"):
+            plot_marginals(*arguments)
+    for variables in (5, ["W"], [["V"]]):
+        with pytest.raises(lazyjt.EvidenceError, match=r"list of|no marginal of"):
+            plot_marginals({"V": coin}, variables=variables)
     with pytest.raises(lazyjt.EvidenceError, match="same states"):
         plot_marginals({"V": coin}, {"V": discrete([1, 0], [0.1, 0.9])})
     with pytest.raises(lazyjt.ResourceError, match="`variables`"):
@@ -114,3 +121,16 @@ assert plot_marginals({"X": PointMass(0.0)})._repr_png_().startswith(b"\\x89PNG"
 assert "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_approximate_result_says_so():
+    net = grid(3, np.random.default_rng(0))
+    with pytest.raises(lazyjt.ConvergenceError) as caught:
+        lazyjt.VariationalInference(net, max_iterations=1).query()
+    posts = (
+        lazyjt.LazyPropagation(net).query(),
+        lazyjt.VariationalInference(net).query(),
+        caught.value.posterior,
+    )
+    titles = [[text.get_text() for text in plot_marginals(post, variables=[0]).texts] for post in posts]
+    assert titles == [[], ["Approximate"], ["Approximate, NOT converged"]]
