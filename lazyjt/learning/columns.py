@@ -12,7 +12,7 @@ import pandas as pd
 
 from lazyjt.arrays import Floats
 from lazyjt.errors import EvidenceError, ModelError, suggest
-from lazyjt.learning.splines import Grid
+from lazyjt.learning.grids import Grid
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable
 
 Kinds: TypeAlias = Mapping[Any, str | Variable]

@@ -6,13 +6,25 @@ from itertools import combinations, product
 import numpy as np
 
 from lazyjt.arrays import Floats
+from lazyjt.compiled import at, kernel
 from lazyjt.learning.gates import Gate
 from lazyjt.learning.samples import Sample
+from lazyjt.learning.splines import Local, Splines
 
 _BENDS = 16  # pieces of a continuous parent's effect
-_STIFFNESSES = 10.0 ** np.arange(-1, 6)  # penalties on bends; others are 1
+_STIFFNESSES = 10.0 ** np.arange(5, -2, -1)  # penalties on bends; others are 1
 _MOST_PAIRS = 6
+_USUAL_ERROR = 0.03  # as a share of the targets' range
 FREE, _INTERACTION = 1000.0, 3.0  # a feature that is scaled up is all the less penalised
+
+
+@kernel
+def _bends(hats: Local, out: Floats) -> None:
+    """How many pieces each point lies beyond each knot."""
+    for knot in range(len(out)):
+        own, members, values = at(out, knot * out.shape[1]), at(hats.members, 0), at(hats.values, 0)
+        for row in range(out.shape[1]):
+            own[row] = max(members[2 * row] + values[2 * row + 1] - knot, 0.0)
 
 
 def _effects(gate: Gate, points: Floats) -> Floats:
@@ -20,9 +32,10 @@ def _effects(gate: Gate, points: Floats) -> Floats:
     if gate.grid is None:
         return np.equal.outer(np.arange(gate.size), gate.local(points).members[:, 0]).astype(np.float64)
     knots = gate.grid.coarse(_BENDS)
-    places = np.arange(len(knots), dtype=np.float64)
-    bends = np.maximum(np.interp(points, knots, places) - places[:-1, None], 0)
-    return np.vstack([FREE * (gate.grid.standardised(points) - 0.5), bends])
+    features = np.empty((len(knots), len(points)))
+    features[0] = FREE * (gate.grid.standardised(points) - 0.5)
+    _bends(Splines(knots, 1).local(points), features[1:])
+    return features
 
 
 def _pairs(gates: Sequence[Gate]) -> list[tuple[int, int]]:
@@ -46,13 +59,16 @@ def design_of(gates: Sequence[Gate], sample: Sample) -> Floats:
     return np.vstack([np.full(len(sample), FREE), *blocks, *products])
 
 
-def at_anchors(gates: Sequence[Gate], coefficients: Floats) -> Floats:
-    """A regression at each combination of the gates' anchors. The axes are the gates', then any targets'."""
+def at_anchors(gates: Sequence[Gate], coefficients: Floats, anchors: Sequence[Floats] = ()) -> Floats:
+    """A regression at each combination of the gates' anchors, or of others.
+
+    The axes are the gates', then any targets'.
+    """
 
     def along(position: int, values: Floats) -> Floats:
-        return np.expand_dims(values, [axis for axis in range(len(gates)) if axis != position])
+        return values.reshape(*[1] * position, -1, *[1] * (len(gates) - position - 1), *values.shape[1:])
 
-    blocks = [_effects(gate, gate.anchors) for gate in gates]
+    blocks = [_effects(gate, anchors[n] if anchors else gate.anchors) for n, gate in enumerate(gates)]
     total, start = FREE * coefficients[0], 1
     for position, block in enumerate(blocks):
         total = total + along(position, block.T @ coefficients[start : (start := start + len(block))])
@@ -74,18 +90,26 @@ def penalties_of(gates: Sequence[Gate], stiffness: float) -> Floats:
     return np.concatenate([[1.0], *own, [1] * products])
 
 
-def smoothed(gates: Sequence[Gate], design: Floats, targets: Floats, weights: Floats) -> Floats:
-    """Penalised least squares, as stiff as generalised cross-validation finds best."""
-    weighted = design * weights
-    gram, cross, total = weighted @ design.T, weighted @ targets, weights.sum()
-    fits = []
-    for stiffness in _STIFFNESSES if any(gate.grid for gate in gates) else [1.0]:
-        solved = np.linalg.solve(
-            gram + np.diag(penalties_of(gates, stiffness)), np.column_stack([cross, gram])
-        )
-        spare = max(total - 1.4 * np.trace(solved[:, 1:]), 1e-3)  # plain GCV is known to undersmooth
-        fits.append((weights @ (targets - solved[:, 0] @ design) ** 2 / spare**2, -stiffness, solved[:, 0]))
-    return np.asarray(min(fits, key=lambda fit: fit[:2])[2])
+def gram_of(design: Floats, weights: Floats) -> Floats:
+    """The weighted products of each pair of features."""
+    scaled = design * np.sqrt(weights)
+    return scaled @ scaled.T
+
+
+def best_penalties(
+    gates: Sequence[Gate], design: Floats, gram: Floats, targets: Floats, weights: Floats, error: float
+) -> Floats:
+    """The penalties of the stiffness that generalised cross-validation finds best."""
+    fixed = penalties_of(gates, 0)
+    # A penalty is the errors' variance over an effect's, so it has to fade where the errors are small.
+    penalties = np.clip(error / _USUAL_ERROR, 0.01, 1) ** 2 * fixed + np.outer(
+        _STIFFNESSES if not fixed.all() else [1], fixed == 0
+    )
+    inverses = np.linalg.inv(gram + penalties[:, None] * np.eye(len(gram)))
+    freedoms = len(gram) - np.einsum("sii,si->s", inverses, penalties)
+    spare = np.maximum(weights.sum() - 1.4 * freedoms, 1e-3)  # plain GCV is known to undersmooth
+    errors = inverses @ (design @ (weights * targets)) @ design - targets
+    return np.asarray(penalties[(errors**2 @ weights / spare**2).argmin()])
 
 
 def spans_of(gates: Sequence[Gate], coefficients: Floats) -> Floats:

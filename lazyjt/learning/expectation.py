@@ -18,8 +18,8 @@ import numpy as np
 from lazyjt.arrays import Bools, Floats, Ints
 from lazyjt.execution.constants import AxisTable
 from lazyjt.learning.columns import Column
-from lazyjt.learning.samples import Node, Sample
-from lazyjt.learning.structure import Parents, ancestral_order
+from lazyjt.learning.graphs import Parents, ancestral_order
+from lazyjt.learning.samples import Node, Sample, complete_sample
 from lazyjt.propagation.propagator import Propagator
 
 _POINTS = (24, 24, 16, 10, 7, 5, 4, 3)  # for each missing continuous cell, by how many one family has
@@ -48,13 +48,6 @@ def _blocks(missing: Bools, families: Parents, order: Sequence[int]) -> Iterator
             groups = [group for group in groups if not group[0] & hidden]
             groups.append((hidden.union(*(g[0] for g in linked)), {child}.union(*(g[1] for g in linked))))
     return (_Block(tuple(sorted(hidden)), tuple(sorted(children))) for hidden, children in groups)
-
-
-def complete_sample(columns: Sequence[Column], cells: Floats, family: Sequence[int]) -> Sample:
-    """The rows that have every member of a family."""
-    own = cells[list(family)]
-    own = own.compress(~np.isnan(own).any(axis=0), axis=1)
-    return Sample(tuple(columns[member] for member in family), own, np.ones(own.shape[1]))
 
 
 class Expectation:

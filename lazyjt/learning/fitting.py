@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,18 +13,19 @@ from tqdm import tqdm
 
 from lazyjt.arrays import Floats
 from lazyjt.errors import ModelError, ResourceError
+from lazyjt.learning.choosing import choose
 from lazyjt.learning.columns import Column, Kinds, encode, read_columns
-from lazyjt.learning.expectation import Expectation, complete_sample
-from lazyjt.learning.regions import winners
+from lazyjt.learning.expectation import Expectation
+from lazyjt.learning.graphs import Parents, ancestral_order, column_number, read_edges
 from lazyjt.learning.report import LearnedNetwork, NodeReport, Report
-from lazyjt.learning.samples import Node, Sample
-from lazyjt.learning.selection import FORMS, Finalists, finalists, idle_parent
-from lazyjt.learning.structure import Parents, ancestral_order, column_number, learn_edges, read_edges
+from lazyjt.learning.samples import Node, first_sample
+from lazyjt.learning.selection import FORMS
+from lazyjt.learning.structure import learn_edges
 from lazyjt.learning.validation import Trial
 from lazyjt.potentials.variables import ContinuousVariable
 
 _MOST_ENTRIES, _MOST_DENSITIES = 2**22, 2**12
-_FEW_ROWS, _WARM_UP_ROWS, _SELECTION_ROWS = 10, 20_000, 50_000
+_WARM_UP_ROWS = 20_000
 _MOST_STEPS = 100
 _SETTLED = 0.001  # the gain in log-likelihood, for each column and root of the rows, at which EM stops
 
@@ -92,7 +93,11 @@ def fit(
     bounded = {name for name, kind in (kinds or {}).items() if isinstance(kind, ContinuousVariable)}
     allowed = [set(forms) - {"gaussian"} if column.name in bounded else forms for column in columns]
     with _bar(progress, "Fitting nodes", "node", 2 * len(columns)) as bar:
-        parents, trials, nodes = _first_nodes(columns, cells, parents, allowed, edges is None, bar.update)
+        parents, trials = choose(columns, cells, parents, allowed, edges is None, bar.update)
+        nodes = []
+        for child, own in enumerate(parents):
+            nodes.append(trials[child].recipe.fit(first_sample(columns, cells, (child, *own))))
+            bar.update()
     steps = 0
     for rows in sorted({min(len(frame), _WARM_UP_ROWS), len(frame)}) if np.isnan(cells).any() else ():
         nodes, done = _maximised(
@@ -120,55 +125,6 @@ def _check_size(family: Sequence[Column]) -> None:
             f"The discrete parents of {child.name!r} have {configurations:,} configurations; at most "
             f"{most:,} can be learned. Give it fewer parents."
         )
-
-
-def _first_sample(columns: Sequence[Column], cells: Floats, family: Sequence[int]) -> Sample:
-    """A family's complete rows. If there are next to none, other rows fill the gaps, to start EM."""
-    sample = complete_sample(columns, cells, family)
-    if len(sample) >= _FEW_ROWS:
-        return sample
-    filled = cells[list(family)].compress(~np.isnan(cells[family[0]]), axis=1)
-    for values, member in zip(filled, family, strict=True):
-        gaps = np.isnan(values)
-        values[gaps] = np.resize(cells[member, ~np.isnan(cells[member])], gaps.sum())
-    return Sample(sample.columns, filled, np.ones(filled.shape[1]))
-
-
-def _choices(
-    columns: Sequence[Column], cells: Floats, family: tuple[int, ...], forms: Collection[str], prune: bool
-) -> tuple[tuple[int, ...], Finalists]:
-    """A node's parents and finalists, judged on complete rows: expected rows would favour their maker.
-
-    The search scores stand-ins, so it may give a node parents that its real conditional does without.
-    """
-    while True:
-        sample = _first_sample(columns, cells, family).take(slice(_SELECTION_ROWS))
-        found = finalists(sample, forms)
-        if not prune or len(family) < 3 or (idle := idle_parent(sample, found.best)) is None:
-            return family[1:], found
-        family = family[: idle + 1] + family[idle + 2 :]
-
-
-def _first_nodes(
-    columns: Sequence[Column],
-    cells: Floats,
-    parents: Parents,
-    forms: Sequence[Collection[str]],
-    prune: bool,
-    tick: Callable[[], object],
-) -> tuple[Parents, list[Trial], list[Node]]:
-    """Choose every node's conditional, and fit it to its family's complete rows."""
-    kept, candidates, nodes = [], [], []
-    for child, own in enumerate(parents):
-        fewer, found = _choices(columns, cells, (child, *own), forms[child], prune)
-        kept.append(fewer)
-        candidates.append(found)
-        tick()
-    trials = winners(columns, kept, candidates)
-    for child, own in enumerate(kept):
-        nodes.append(trials[child].recipe.fit(_first_sample(columns, cells, (child, *own))))
-        tick()
-    return kept, trials, nodes
 
 
 def _maximised(

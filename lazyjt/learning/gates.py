@@ -14,9 +14,11 @@ from typing import TypeAlias
 import numpy as np
 
 from lazyjt.arrays import Floats
+from lazyjt.compiled import at, kernel
 from lazyjt.functions.family import Family
 from lazyjt.learning.columns import LARGEST
-from lazyjt.learning.splines import Grid, Local, Splines
+from lazyjt.learning.grids import Grid
+from lazyjt.learning.splines import Local, Splines
 from lazyjt.potentials.factors import BasisFactor, SummandIndex
 from lazyjt.potentials.variables import ContinuousVariable
 
@@ -54,9 +56,17 @@ class Steps:
         edges: Floats = np.array([self.grid.knots[0], *self.splits, self.grid.knots[-1]])
         return (edges[:-1] + edges[1:]) / 2
 
+    @cached_property
+    def _splines(self) -> Splines:
+        return Splines(np.array([-np.inf, *self.splits, np.inf]), 0)
+
     def local(self, points: Floats) -> Local:
         """The functions at points."""
-        return Local.indicators(np.searchsorted(self.splits, points, side="right"))
+        return self._splines.local(points)
+
+    def factor(self, parent: ContinuousVariable) -> BasisFactor:
+        """The functions over the parent's whole domain, along a new summand index."""
+        return _factor(parent, Splines(_to_the_ends(parent, self.splits), 0), np.eye(self.size))
 
 
 @dataclass(frozen=True)
@@ -80,29 +90,47 @@ class Hats:
 
     def local(self, points: Floats) -> Local:
         """The functions at points."""
-        position = np.interp(points, self.anchors, np.arange(self.size))
-        left = np.minimum(position.astype(np.int64), self.size - 2)
-        values = np.stack([left + 1 - position, position - left], axis=1)
-        return Local(np.stack([left, left + 1], axis=1), values)
+        return Splines(self.anchors, 1).local(points)
 
     def factor(self, parent: ContinuousVariable) -> BasisFactor:
         """The functions over the parent's whole domain, along a new summand index."""
-        low, high = np.clip(parent.domain, -8 * LARGEST, 8 * LARGEST)
-        edges = np.unique([low, *self.anchors, high])
+        edges = _to_the_ends(parent, self.anchors.tolist())
         heights = np.array([np.interp(edges, self.anchors, row) for row in np.eye(self.size)])
-        family = Family(Splines(edges, 1).functions(heights))
-        return BasisFactor(parent, (SummandIndex(self.size),), family, np.arange(self.size))
+        return _factor(parent, Splines(edges, 1), heights)
+
+
+def _to_the_ends(parent: ContinuousVariable, knots: Sequence[float]) -> Floats:
+    return np.unique([*np.clip(parent.domain, -8 * LARGEST, 8 * LARGEST), *knots])
+
+
+def _factor(parent: ContinuousVariable, splines: Splines, heights: Floats) -> BasisFactor:
+    size = len(heights)
+    return BasisFactor(parent, (SummandIndex(size),), Family(splines.functions(heights)), np.arange(size))
 
 
 Gate: TypeAlias = Steps | Hats
 
 
-def joint_local(gates: Sequence[Gate], cells: Floats) -> Local:
+@kernel
+def _multiply(first: Local, second: Local, size: int, out: Local) -> None:
+    members, values, place = at(out.members, 0), at(out.values, 0), 0
+    for row in range(len(out.members)):
+        for i in range(first.members.shape[1]):
+            for j in range(second.members.shape[1]):
+                members[place] = first.members[row, i] * size + second.members[row, j]
+                values[place] = first.values[row, i] * second.values[row, j]
+                place += 1
+
+
+def product(gates: Sequence[Gate], factors: Sequence[Local], rows: int) -> Local:
     """The products of one function from each gate, numbered with the last gate fastest."""
-    rows = cells.shape[1]
-    members, values = Local.indicators(np.zeros(rows))
-    for gate, points in zip(gates, cells, strict=True):
-        own = gate.local(points)
-        members = np.hstack([members * gate.size + column[:, None] for column in own.members.T])
-        values = np.hstack([values * column[:, None] for column in own.values.T])
-    return Local(members, values)
+    joint = factors[0] if factors else Local.indicators(np.zeros(rows))
+    for gate, own in zip(gates[1:], factors[1:], strict=True):
+        before, joint = joint, Local.empty(rows, joint.members.shape[1] * own.members.shape[1])
+        _multiply(before, own, gate.size, joint)
+    return joint
+
+
+def joint_local(gates: Sequence[Gate], cells: Floats) -> Local:
+    """The `product` of the gates at the parents' cells."""
+    return product(gates, [gate.local(own) for gate, own in zip(gates, cells, strict=True)], cells.shape[1])

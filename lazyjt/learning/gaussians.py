@@ -12,7 +12,7 @@ from lazyjt.arrays import Floats, Ints
 from lazyjt.learning.columns import Column
 from lazyjt.learning.gates import Gate
 from lazyjt.learning.pilots import student_shares
-from lazyjt.learning.samples import Sample, configurations, ridge
+from lazyjt.learning.samples import Sample, configurations
 from lazyjt.learning.splines import Splines
 from lazyjt.models.bayesian import BayesianNetwork
 from lazyjt.models.linear_gaussian import LinearGaussian
@@ -88,9 +88,7 @@ class Gaussian:
     def fit(self, sample: Sample) -> GaussianNode:
         grid = sample.child.grid
         assert grid is not None
-        if "moments" not in sample.memo:
-            sample.memo["moments"] = _statistics(sample)
-        shared, moments, is_tie = sample.memo["moments"]
+        shared, moments, is_tie = sample.once("moments", lambda: _statistics(sample))
         gram, cross, squares, rows = (
             moments[:, :-1, :-1],
             moments[:, :-1, -1],
@@ -142,7 +140,8 @@ def _additive(sample: Sample, count: int) -> Floats:
     regressors, centre = _regressors(sample.parents, sample.cells[1:]), sample.cells[0].mean()
     design = np.vstack([regressors, indicators(configurations(sample.parents, sample.cells[1:]))])
     penalties = np.where(np.arange(len(design)) < len(regressors), _FREE, 0.01)
-    fitted = ridge(design, sample.cells[0] - centre, sample.weights, penalties)
+    weighted = design * sample.weights
+    fitted = np.linalg.solve(weighted @ design.T + np.diag(penalties), weighted @ (sample.cells[0] - centre))
     shared = np.tile(fitted[: len(regressors)], (count, 1))
     shared[:, 0] += centre + fitted[len(regressors) :] @ indicators(np.arange(count))
     return shared

@@ -14,24 +14,78 @@ import numpy as np
 from scipy.special import softmax
 
 from lazyjt.arrays import Floats
-from lazyjt.learning.effects import FREE, at_anchors, design_of, penalties_of, smoothed, spans_of
-from lazyjt.learning.gates import Gate, Hats
-from lazyjt.learning.samples import Sample, ridge
-from lazyjt.learning.splines import Grid, Splines
+from lazyjt.compiled import kernel, vectorised
+from lazyjt.learning.effects import (
+    FREE,
+    at_anchors,
+    best_penalties,
+    design_of,
+    gram_of,
+    penalties_of,
+    spans_of,
+)
+from lazyjt.learning.gates import Gate, Hats, Steps
+from lazyjt.learning.grids import Grid
+from lazyjt.learning.samples import Sample
+from lazyjt.learning.splines import Splines
 
 _PILOT_ROWS = 8000
-_VAGUE = 0.002  # the share of a prior that ignores the parents
+VAGUE = 0.002  # the share of a prior that ignores the parents
 
 
-def _student(squares: Floats, weights: Floats, freedom: int) -> tuple[float, float, Floats]:
-    """Fit the squared scale of Student's t to squared errors: the log-likelihood, it, and the rows' trust."""
-    variance = float(np.median(squares)) * 2
+def _median(values: Floats) -> float:
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+
+
+def _student(squares: Floats, weights: Floats, freedom: int) -> tuple[float, Floats]:
+    """Fit the squared scale of Student's t to squared errors. Also returns the trust in each row."""
+    variance = _median(squares) * 2
     for _ in range(3):
-        trust = weights / (freedom + squares / variance)
+        trust = weights / (freedom * variance + squares)
         variance = float(trust @ squares / trust.sum())
+    return variance, trust
+
+
+def _log_likelihood(squares: Floats, weights: Floats, freedom: int, variance: float) -> float:
     height = math.lgamma((freedom + 1) / 2) - math.lgamma(freedom / 2) - math.log(freedom * variance) / 2
-    fall = weights @ np.log1p(squares / (freedom * variance)) * (freedom + 1) / 2
-    return height * weights.sum() - fall, variance, trust
+    return float(
+        height * weights.sum() - weights @ np.log(1 + squares / (freedom * variance)) * (freedom + 1) / 2
+    )
+
+
+@vectorised
+def _bell(centres: Floats, masses: Floats, mean: float, spread: float, squarings: int, out: Floats) -> float:
+    """Fill `out` in proportion to ``masses / (spread + (centres - mean)**2) ** 2**squarings``; sum it."""
+    nearest, total = 1e300, 0.0
+    for k in range(len(out)):
+        out[k] = spread + (centres[k] - mean) ** 2
+        nearest = min(nearest, out[k])
+    for k in range(len(out)):
+        out[k] = nearest / out[k]
+    for _ in range(squarings):
+        for k in range(len(out)):
+            out[k] = max(out[k] * out[k], 1e-100)  # subnormal numbers are slow
+    for k in range(len(out)):
+        out[k] *= masses[k]
+        total += out[k]
+    return total
+
+
+@kernel
+def _bells(
+    centres: Floats,
+    masses: Floats,
+    vague: Floats,
+    means: Floats,
+    spreads: Floats,
+    squarings: int,
+    out: Floats,
+) -> None:
+    for row in range(len(out)):
+        own = out[row]
+        scale = (1 - VAGUE) / _bell(centres, masses, means[row], spreads[row], squarings, own)
+        for k in range(len(own)):
+            own[k] = own[k] * scale + VAGUE * vague[k]
 
 
 def student_shares(
@@ -42,25 +96,16 @@ def student_shares(
     Those are in units of the grid's range. `freedom` is one less than a power of 2, so products suffice.
     """
     centres = grid.standardised(basis.means)
-    # The splines' width adds to the spread, as does blending anchors. A step has to allow for its trend.
+    # The splines' width adds to the spread, as does blending anchors.
     blur = np.interp(means, centres, basis.variances / grid.span**2)
     for axis, gate in enumerate(gates):
         if isinstance(gate, Hats):
             blur = blur + np.gradient(means, axis=axis) ** 2 / 6
-        elif gate.grid and gate.splits:
-            variances = variances + np.gradient(means, axis=axis) ** 2 / 12
-    variances = np.maximum(variances - blur * (1 - 2 / freedom), 0.4 * blur)
-    shares = centres - np.clip(means, -0.25, 1.25)[..., None]
-    shares *= shares
-    shares /= (freedom * variances)[..., None]
-    shares += 1
-    np.divide(shares.min(axis=-1, keepdims=True), shares, out=shares)
-    for _ in range(freedom.bit_length() - 1):
-        shares *= shares
-    shares *= basis.masses / grid.span
-    shares *= (1 - _VAGUE) / shares.sum(axis=-1, keepdims=True)
-    shares += _VAGUE * grid.background(basis)
-    return np.asarray(shares)
+    spreads = freedom * np.maximum(variances - blur * (1 - 2 / freedom), 0.4 * blur).ravel()
+    shares, means = np.empty((len(spreads), basis.size)), np.clip(means, -0.25, 1.25).ravel()
+    masses, squarings = basis.masses / grid.span, freedom.bit_length() - 1
+    _bells(centres, masses, grid.background(basis), means, spreads, squarings, shares)
+    return shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,20 +123,33 @@ class Regression:
         """Fit by iteratively reweighted least squares."""
         design, values = design_of(gates, sample), grid.standardised(sample.cells[0])
         least = grid.resolution / grid.span / 4
-        weights = trust = sample.weights
-        for _ in range(3):
-            location = smoothed(gates, design, values, trust * (weights.sum() / trust.sum()))
-            errors = np.hypot(values - location @ design, least)
-            log_scale = ridge(
-                design, np.log(errors + 0.2 * np.median(errors)), weights, 10 * penalties_of(gates, 30)
-            )
+        weights, trust, typical = sample.weights, sample.weights, 1.0
+        gram, penalties = gram_of(design, weights), penalties_of(gates, 10)
+        of_scale = np.linalg.inv(gram + np.diag(10 * penalties_of(gates, 30)))
+        for step in range(3):
+            if step:
+                trust = trust * (weights.sum() / trust.sum())
+                gram = gram_of(design, trust)
+            if step == 1:
+                penalties = best_penalties(gates, design, gram, values, trust, typical)
+            location: Floats = np.linalg.solve(gram + np.diag(penalties), design @ (trust * values))
+            squares = (values - location @ design) ** 2 + least**2
+            typical = _median(errors := np.sqrt(squares))
+            log_scale = of_scale @ (design @ (weights * np.log(errors + 0.2 * typical)))
             scales = np.exp(log_scale @ design)
-            trust = _student((errors / scales) ** 2, weights, 7)[2] / scales**2
-        fits = {freedom: _student((errors / scales) ** 2, weights, freedom) for freedom in (3, 7, 15, 31)}
-        freedom = max(fits, key=lambda freedom: fits[freedom][0])
-        factor = math.sqrt(fits[freedom][1])
+            squares /= scales**2
+            trust = _student(squares, weights, 7)[1] / scales**2
+        variances = {freedom: _student(squares, weights, freedom)[0] for freedom in (3, 7, 15, 31)}
+        freedom = max(variances, key=lambda own: _log_likelihood(squares, weights, own, variances[own]))
+        factor = math.sqrt(variances[freedom])
         log_scale[0] += math.log(factor) / FREE
-        return cls(grid, location, log_scale, np.quantile(scales, [0, 0.5, 1]) * factor, freedom)
+        return cls(
+            grid,
+            location,
+            log_scale,
+            factor * np.array([scales.min(), _median(scales), scales.max()]),
+            freedom,
+        )
 
     def steepness(self, gates: Sequence[Gate]) -> Floats:
         """For each parent, how many typical errors its own effect spans."""
@@ -141,7 +199,7 @@ class Discriminant:
         if self.slopes is None:
             return np.tile(self.frequencies, [*(gate.size for gate in gates), 1])
         tilted = softmax(at_anchors(gates, self.slopes), axis=-1)
-        return np.asarray((1 - 5 * _VAGUE) * tilted + 5 * _VAGUE * self.frequencies)
+        return np.asarray((1 - 5 * VAGUE) * tilted + 5 * VAGUE * self.frequencies)
 
 
 Pilot: TypeAlias = Regression | Discriminant
@@ -150,11 +208,20 @@ Pilot: TypeAlias = Regression | Discriminant
 def pilot_of(gates: Sequence[Gate], sample: Sample) -> Pilot:
     """The pilot for a sample. It does not depend on how finely a trend is cut, so candidates share it."""
     key, grid = ("pilot", *(gate.grid or gate for gate in gates)), sample.child.grid
-    if key not in sample.memo:
-        sample.memo[key] = (
-            Regression.of(gates, sample.at_most(_PILOT_ROWS), grid)
-            if grid
-            else Discriminant.of(gates, sample)
-        )
-    pilot: Pilot = sample.memo[key]
-    return pilot
+    if grid:
+        return sample.once(key, lambda: Regression.of(gates, sample.at_most(_PILOT_ROWS), grid))
+    return sample.once(key, lambda: Discriminant.of(gates, sample))
+
+
+def trends(sample: Sample, pieces: int = 8) -> list[Gate]:
+    """Gates for a pilot that follows each continuous parent."""
+    return [
+        Hats(parent.grid, pieces) if parent.grid else Steps.of_states(parent.states)
+        for parent in sample.parents
+    ]
+
+
+def steepness_of(sample: Sample) -> Floats:
+    """For each parent, about how many pieces its effect needs."""
+    gates = trends(sample)
+    return pilot_of(gates, sample).steepness(gates)

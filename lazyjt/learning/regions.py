@@ -13,8 +13,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from lazyjt.learning.columns import Column
+from lazyjt.learning.graphs import Parents
 from lazyjt.learning.selection import Finalists
-from lazyjt.learning.structure import Parents
 from lazyjt.learning.validation import Trial
 
 _WORTH_TRANSLATION = 0.05  # nats for each row

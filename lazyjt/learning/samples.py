@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,18 +12,18 @@ from lazyjt.arrays import Bools, Floats, Ints
 from lazyjt.learning.columns import Column
 from lazyjt.models.bayesian import BayesianNetwork
 
+_FEW_ROWS = 10
+_Result = TypeVar("_Result")
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Weighted, complete rows of a family: `cells` is (columns, rows), the child first.
-
-    `memo` keeps what several candidates for the node would each compute from these rows.
-    """
+    """Weighted, complete rows of a family: `cells` is (columns, rows), the child first."""
 
     columns: tuple[Column, ...]
     cells: Floats
     weights: Floats
-    memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _memo: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -38,6 +38,13 @@ class Sample:
         """The columns that it is conditioned on."""
         return self.columns[1:]
 
+    def once(self, key: Hashable, compute: Callable[[], _Result]) -> _Result:
+        """Something that several candidates for the node would each compute from these rows."""
+        if key not in self._memo:
+            self._memo[key] = compute()
+        result: _Result = self._memo[key]
+        return result
+
     def take(self, rows: slice | Bools | Ints) -> Sample:
         """Some of the rows."""
         return Sample(self.columns, np.ascontiguousarray(self.cells[:, rows]), self.weights[rows])
@@ -49,9 +56,28 @@ class Sample:
 
     def at_most(self, count: int) -> Sample:
         """Evenly spaced rows, if there are more than `count`."""
-        return (
-            self if len(self) <= count else self.take(np.linspace(0, len(self) - 1, count).astype(np.int64))
-        )
+        if len(self) <= count:
+            return self
+        return self.once(count, lambda: self.take(np.linspace(0, len(self) - 1, count).astype(np.int64)))
+
+
+def complete_sample(columns: Sequence[Column], cells: Floats, family: Sequence[int]) -> Sample:
+    """The rows that have every member of a family."""
+    own = cells[list(family)]
+    own = own.compress(~np.isnan(own).any(axis=0), axis=1)
+    return Sample(tuple(columns[member] for member in family), own, np.ones(own.shape[1]))
+
+
+def first_sample(columns: Sequence[Column], cells: Floats, family: Sequence[int]) -> Sample:
+    """A family's complete rows. If there are next to none, other rows fill the gaps, to start EM."""
+    sample = complete_sample(columns, cells, family)
+    if len(sample) >= _FEW_ROWS:
+        return sample
+    filled = cells[list(family)].compress(~np.isnan(cells[family[0]]), axis=1)
+    for values, member in zip(filled, family, strict=True):
+        gaps = np.isnan(values)
+        values[gaps] = np.resize(cells[member, ~np.isnan(cells[member])], gaps.sum())
+    return Sample(sample.columns, filled, np.ones(filled.shape[1]))
 
 
 class Node(Protocol):
@@ -86,10 +112,3 @@ def configurations(columns: tuple[Column, ...], cells: Floats) -> Ints:
         if column.states:
             positions = positions * column.states + values.astype(np.int64)
     return positions
-
-
-def ridge(features: Floats, targets: Floats, weights: Floats, penalties: Floats | float) -> Floats:
-    """The coefficients of a weighted, penalised least-squares fit. `features` is (features, rows)."""
-    weighted = features * weights
-    gram = weighted @ features.T + np.eye(len(features)) * penalties
-    return np.asarray(np.linalg.solve(gram, weighted @ targets), np.float64)

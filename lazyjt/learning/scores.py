@@ -10,9 +10,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import gammaln, ndtri
+from scipy.special import ndtri
 
 from lazyjt.arrays import Floats, Ints
+from lazyjt.compiled import helper, kernel
 from lazyjt.learning.columns import Column
 
 _MOST_COUNTS, _MOST_GROUPS, _MOST_FEATURES = 2**18, 16, 256
@@ -47,6 +48,7 @@ class _Views:
                 normal / max(normal[self.present].std(), 0.1) if self.present.any() else normal,
             ]
         )
+        self.variances = self.targets.var(axis=1)
         self.regressors = np.array([*self.targets, normal**2 - 1])
         self.least_variance = (column.grid.resolution / column.grid.span / std) ** 2 / 12 + 1e-8
         # A normal distribution fits the raw values this much worse than their own histogram does.
@@ -94,6 +96,25 @@ def _joint(bins: Sequence[tuple[Ints, int]], rows: Ints | slice) -> tuple[Ints, 
     return positions, size
 
 
+@helper
+def _evidence(counts: Ints, totals: Ints, share: float, strength: float) -> float:
+    """The log probability of one row of counts, under a Dirichlet prior of ``share * totals``."""
+    result, total = 0.0, 0
+    for k in range(len(counts)):
+        if counts[k]:
+            result += math.lgamma(counts[k] + share * totals[k]) - math.lgamma(share * totals[k])
+            total += counts[k]
+    return result - math.lgamma(total + strength) + math.lgamma(strength) if total else 0.0
+
+
+@kernel
+def _log_bayes_factor(counts: Ints, totals: Ints, rows: int, strength: float) -> float:
+    result = -_evidence(totals, totals, strength / rows, strength)
+    for row in range(len(counts)):
+        result += _evidence(counts[row], totals, strength / rows, strength)
+    return result
+
+
 def _table_score(child: _Views, parents: Sequence[_Views], rows: Ints | slice, level: int) -> float:
     """The log Bayes factor of a table over bins, whose rows are drawn around the child's own frequencies."""
     bins = [view.bins[level] for view in (*parents, child)]
@@ -101,15 +122,21 @@ def _table_score(child: _Views, parents: Sequence[_Views], rows: Ints | slice, l
         return -1e12
     positions, size = _joint(bins, rows)
     counts = np.bincount(positions, minlength=size).reshape(-1, bins[-1][1])
-    counts = counts[counts.any(axis=1)][:, counts.any(axis=0)]
-    prior = counts.sum(axis=0) / counts.sum() * (strength := counts.shape[1] / 2)
-
-    def evidence(table: Ints) -> float:
-        cells = (gammaln(table + prior) - gammaln(prior)).sum()
-        return float(cells - (gammaln(table.sum(axis=1) + strength) - gammaln(strength)).sum())
-
+    totals = counts.sum(axis=0)
     # Each parent also has to pay for being one of many that were tried.
-    return evidence(counts) - evidence(counts.sum(axis=0, keepdims=True)) - 3 * len(parents)
+    return _log_bayes_factor(counts, totals, len(positions), np.count_nonzero(totals) / 2) - 3 * len(parents)
+
+
+@kernel
+def _explain(gram: Floats, out: Floats) -> None:
+    """What the first 1, 2, ... regressors leave of each target's squares, by elimination within `gram`."""
+    for pivot in range(len(out)):
+        for i in range(pivot + 1, len(gram)):
+            ratio = gram[pivot, i] / gram[pivot, pivot]
+            for j in range(i, len(gram)):
+                gram[i, j] -= ratio * gram[pivot, j]
+        for target in range(out.shape[1]):
+            out[pivot, target] = max(gram[len(out) + target, len(out) + target], 0.0)
 
 
 def _regression_score(child: _Views, parents: Sequence[_Views], rows: Ints | slice) -> float:
@@ -131,15 +158,17 @@ def _regression_score(child: _Views, parents: Sequence[_Views], rows: Ints | sli
     def fitted(block: Floats, sizes: Sequence[int]) -> Floats:
         """The BIC for each number of regressors and each target."""
         gram, n = block @ block.T, block.shape[1]
-        gram[np.diag_indices(len(gram) - 2)] += 1e-8 * n + 1e-8
-        explained = np.linalg.solve(np.linalg.cholesky(gram[:-2, :-2]), gram[:-2, -2:]) ** 2
+        width = len(gram) - len(targets)
+        gram.flat[: width * len(gram) : len(gram) + 1] += 1e-8 * n + 1e-8
+        _explain(gram, left := np.empty((width, len(targets))))
         k = np.array(sizes)[:, None]
-        squares = np.maximum(gram.diagonal()[-2:] - explained.cumsum(axis=0)[k[:, 0] - 1], 0)
+        squares = left[k[:, 0] - 1]
         variances = np.where(n > 2 * k + 2, squares / max(n, 1) + child.least_variance, 1.0)
         return np.asarray(-n / 2 * np.log(variances) - price * (k + 1))
 
-    alone = -count / 2 * np.log(targets.var(axis=1) + child.least_variance) - 2 * price
-    best = fitted(np.vstack([*steps, design]), [added + width for width in widths])
+    spread = child.variances if isinstance(rows, slice) else targets.var(axis=1)
+    alone = -count / 2 * np.log(spread + child.least_variance) - 2 * price
+    best = fitted(np.vstack([*steps, design]) if steps else design, [added + width for width in widths])
     if discrete and math.prod(size for _, size in discrete) <= _MOST_GROUPS:
         groups, size = _joint(discrete, rows)
         best = np.maximum(

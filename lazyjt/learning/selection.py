@@ -11,10 +11,10 @@ import numpy as np
 from lazyjt.learning.gated import Gated
 from lazyjt.learning.gates import Gate, Hats, Steps
 from lazyjt.learning.gaussians import Gaussian
-from lazyjt.learning.pilots import pilot_of
+from lazyjt.learning.pilots import steepness_of
 from lazyjt.learning.samples import Sample
 from lazyjt.learning.splines import FINEST
-from lazyjt.learning.splitting import Split
+from lazyjt.learning.splitting import Split, is_stepwise
 from lazyjt.learning.validation import Rungs, Trial, Validation, best_of
 
 FORMS = ("motbf", "smooth", "gaussian")
@@ -25,8 +25,7 @@ _STRENGTHS = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 4096.0)
 _POOLING = (2.0, 20.0, 500.0)
 
 _MOST_SHARES, _MOST_BLENDED = 2**17, 256
-_MOST_COVERED = 0.93
-_WORTH_CALIBRATION = 1.0  # nats for each row
+_CLEARLY_NEEDED = 6.0  # the span of a parent's effect, in the child's typical errors
 
 
 @dataclass(frozen=True)
@@ -71,8 +70,7 @@ class _Smooth:
 
     def start(self, pieces: int) -> Rungs:
         """Hats about as far apart as the child's spread, and fewer where the table would be too large."""
-        gates = self.gates((4,) * len(self.continuous))
-        wanted = pilot_of(gates, self.sample).steepness(gates)[self.continuous]
+        wanted = steepness_of(self.sample)[self.continuous]
         if self.sample.child.grid:
             pieces = max(pieces, _nearest(_PIECES, 1.5 * wanted.max(initial=0)))
         hats = np.array([min(_nearest(_HATS, max(w, 4)), self.most - 1) for w in wanted])
@@ -81,45 +79,23 @@ class _Smooth:
         return (len(_STRENGTHS) - 1 if self.gaussian else 3, pieces, *hats.tolist())
 
 
-def _calibrated(validation: Validation, smooth: Trial) -> Trial:
-    """The smooth winner, or if its intervals are too wide to mean what they say, fine steps whose are not.
-
-    A dependence can be narrower than hats resolve. They then centre the child well but overstate its spread,
-    whereas the spread within a step is real.
-    """
-    recipe, error = smooth.recipe, math.sqrt(0.9 * 0.1 / len(smooth.scores))
-    if not isinstance(recipe, Gated) or validation.coverage(recipe) <= _MOST_COVERED + 2 * error:
-        return smooth
-    for coarser in (1, 2, 4):
-        gates = tuple(
-            Steps.along(gate.grid, max(gate.pieces // coarser, 2)) if isinstance(gate, Hats) else gate
-            for gate in recipe.gates
-        )
-        best = best_of(*(validation.trial(Gated(gates, FINEST, strength)) for strength in _STRENGTHS[1:4]))
-        if best is None or best.mean < smooth.mean - _WORTH_CALIBRATION:
-            break
-        if isinstance(best.recipe, Gated) and validation.coverage(best.recipe) <= _MOST_COVERED + error:
-            return best
-    return smooth
-
-
-def _best_gaussian(validation: Validation, sample: Sample) -> Trial | None:
-    lengths = [len(_POOLING) if any(parent.states for parent in sample.parents) else 0] * 2
+def _best_gaussian(validation: Validation) -> Trial | None:
+    lengths = [len(_POOLING) if any(parent.states for parent in validation.sample.parents) else 0] * 2
     return validation.climb(lambda r: Gaussian(_POOLING[r[0]], _POOLING[r[1]]), (1, 1), lengths)[0]
 
 
-def finalists(sample: Sample, forms: Collection[str]) -> Finalists:
+def finalists(validation: Validation, forms: Collection[str]) -> Finalists:
     """Tune each of the forms that suit the node. The paper's form stands in where no other does."""
-    validation, grid = Validation(sample), sample.child.grid
-    gaussian = _best_gaussian(validation, sample) if grid else None
+    sample, grid = validation.sample, validation.sample.child.grid
+    gaussian = _best_gaussian(validation) if grid else None
     if gaussian and set(forms) == {"gaussian"}:
         return Finalists(None, gaussian)
-    smooth, explicit = _Smooth(validation.folds[0][0]), None
+    smooth, explicit = _Smooth(validation.training), None
     lengths = [len(_STRENGTHS), len(_PIECES) if grid else 1, *[smooth.most] * len(smooth.continuous)]
     pieces = _nearest(_PIECES, len(sample) ** (1 / 3)) if grid else 0
     if "smooth" in forms and smooth.continuous:
         explicit, (_, pieces, *_) = validation.climb(smooth, smooth.start(pieces), lengths)
-    if "motbf" in forms or not explicit:
+    if not explicit or ("motbf" in forms and is_stepwise(validation.training)):
         ladders = lengths[:2] if grid or sample.parents else []
         split, _ = validation.climb(
             lambda r: Split(_PIECES[r[1]], _STRENGTHS[r[0]]), (1, pieces), ladders, explicit
@@ -131,20 +107,16 @@ def finalists(sample: Sample, forms: Collection[str]) -> Finalists:
         likeness = _Smooth(smooth.sample, gaussian.recipe)
         simple, _ = validation.climb(likeness, likeness.start(max(pieces, 3)), lengths)
         explicit = simple if simple and simple.lead(explicit) > 0 else explicit
-    if explicit and grid and smooth.continuous and "motbf" in forms:
-        explicit = _calibrated(validation, explicit)
     return Finalists(explicit, gaussian if "gaussian" in forms else None)
 
 
-def idle_parent(sample: Sample, trial: Trial) -> int | None:
-    """The position of the parent without which the recipe predicts best, if that is no worse than with it."""
-    losses, recipe = {}, trial.recipe
-    for position in range(len(sample.parents)):
+def idle_parents(validation: Validation, trial: Trial) -> list[int]:
+    """The positions of the parents without which the recipe predicts no worse, the idlest first."""
+    losses, recipe, sample = {}, trial.recipe, validation.sample
+    for position in np.flatnonzero(steepness_of(validation.training) < _CLEARLY_NEEDED).tolist():
         fewer = recipe
         if isinstance(recipe, Gated):
             fewer = replace(recipe, gates=recipe.gates[:position] + recipe.gates[position + 1 :])
         if without := Validation(sample.without(position)).trial(fewer, trial, errors=2):
             losses[position] = trial.mean - without.mean
-    return min(
-        (position for position in losses if losses[position] <= 1e-9), key=losses.__getitem__, default=None
-    )
+    return sorted((position for position in losses if losses[position] <= 1e-9), key=losses.__getitem__)

@@ -1,4 +1,4 @@
-"""B-splines as MoTBFs, and where to put their knots.
+"""B-splines as MoTBFs.
 
 B-splines are non-negative piecewise polynomials that sum to 1. So any mixture of them is non-negative by
 construction, and they can also blend a child's distributions smoothly along a parent.
@@ -6,24 +6,23 @@ construction, and they can also blend a child's distributions smoothly along a p
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.interpolate import BSpline
 
 from lazyjt.arrays import Floats, Ints
+from lazyjt.compiled import Pointer, at, helper, kernel
 from lazyjt.functions.motbf import MoTBF
-from lazyjt.functions.quadrature import gauss_legendre
+from lazyjt.functions.quadrature import unit_rule
+from lazyjt.functions.series import Series
 
 FINEST = 64
 """The most pieces that a function has within the range of the data."""
 
-_MARGINS = np.array([1 / 64, 1 / 16, 1 / 4, 1, 3])  # knots beyond the data, in units of its range
-_LEVELS = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2  # quantiles, closer together in the tails
-_CROWDING = 0.6  # knots per unit go with this power of the density: 1 is equal frequency, 0 equal width
+_GROUP = 40
 
 
 class Local(NamedTuple):
@@ -33,13 +32,52 @@ class Local(NamedTuple):
     values: Floats
 
     @classmethod
+    def empty(cls, points: int, few: int) -> Local:
+        """Room for a kernel to fill."""
+        return cls(np.empty((points, few), np.int64), np.empty((points, few)))
+
+    @classmethod
     def indicators(cls, positions: Floats | Ints) -> Local:
         """One function for each point, with the value 1."""
         return cls(positions.astype(np.int64)[:, None], np.ones((len(positions), 1)))
 
-    def take(self, rows: Ints) -> Local:
-        """Some of the points."""
-        return Local(self.members.take(rows, axis=0), self.values.take(rows, axis=0))
+
+@helper
+def _cox_de_boor(knots: Pointer, degree: int, offset: float, out: Pointer) -> None:
+    """The splines at `offset` into the piece that starts at ``knots[0]``. Far from 0 that costs no digits."""
+    out[0] = 1.0
+    for order in range(1, degree + 1):
+        carried = 0.0
+        for i in range(order):
+            ahead, behind = knots[i + 1] - knots[0] - offset, knots[0] - knots[i + 1 - order] + offset
+            part = out[i] / (knots[i + 1] - knots[i + 1 - order])
+            out[i], carried = carried + ahead * part, behind * part
+        out[order] = carried
+
+
+@kernel
+def _at_points(knots: Floats, width: tuple[int, ...], points: Floats, out: Local) -> None:
+    degree = len(width) - 1  # known when compiling, so loops are unrolled
+    pieces, edges = len(knots) - 2 * degree - 1, at(knots, degree)
+    for row in range(len(points)):
+        point, piece, count = min(max(points[row], edges[0]), edges[pieces]), 0, pieces
+        while count > 1:
+            half = count >> 1
+            piece += half * (edges[piece + half] <= point)
+            count -= half
+        _cox_de_boor(at(edges, piece), degree, point - edges[piece], at(out.values, row * (degree + 1)))
+        for i in range(degree + 1):
+            out.members[row, i] = piece + i
+
+
+@kernel
+def _at_nodes(knots: Floats, degree: int, nodes: Floats, out: Floats) -> None:
+    """`out` is (pieces, nodes, the splines of a piece)."""
+    for piece in range(len(out)):
+        own = at(knots, degree + piece)
+        for i in range(len(nodes)):
+            place = (piece * len(nodes) + i) * (degree + 1)
+            _cox_de_boor(own, degree, nodes[i] * (own[1] - own[0]), at(out, place))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,12 +105,12 @@ class Splines:
 
     @cached_property
     def _supports(self) -> Floats:
-        return sliding_window_view(self._knots, self.degree + 2)
+        return self._knots[np.arange(self.size)[:, None] + np.arange(self.degree + 2)]
 
     @cached_property
     def masses(self) -> Floats:
         """The integral of each function."""
-        return (self._supports[:, -1] - self._supports[:, 0]) / (self.degree + 1)
+        return np.asarray((self._supports[:, -1] - self._supports[:, 0]) / (self.degree + 1))
 
     @cached_property
     def means(self) -> Floats:
@@ -86,116 +124,44 @@ class Splines:
 
     def local(self, points: Floats) -> Local:
         """The functions at points. A point beyond the edges counts as the nearest edge."""
-        width = self.degree + 1
-        if not len(points):
-            return Local(np.empty((0, width), np.int64), np.empty((0, width)))
-        inside = np.clip(points, self.edges[0], self.edges[-1])
-        design = BSpline.design_matrix(inside, self._knots, self.degree, extrapolate=True)
-        return Local(design.indices.astype(np.int64).reshape(-1, width), design.data.reshape(-1, width))
+        result = Local.empty(len(points), self.degree + 1)
+        _at_points(self._knots, (0,) * (self.degree + 1), np.array(points, np.float64), result)
+        return result
+
+    def matrix(self, points: Floats) -> Floats:
+        """Every function at each point, shaped (points, functions)."""
+        result = np.zeros((len(points), self.size))
+        np.put_along_axis(result, *self.local(points), axis=1)
+        return result
 
     def densities(self, points: Floats) -> Local:
         """The functions at points, each scaled to integrate to 1, and 0 beyond the edges."""
         members, values = self.local(points)
-        inside = (points >= self.edges[0]) & (points <= self.edges[-1])
-        return Local(members, values / self.masses[members] * inside[:, None])
+        values /= self.masses.take(members)
+        values[(points < self.edges[0]) | (points > self.edges[-1])] = 0
+        return Local(members, values)
+
+    def integrals(self, points: Floats, shares: Floats) -> tuple[Local, Floats]:
+        """Mixtures' distribution functions: splines of the next degree at points, and their coefficients."""
+        totals = np.pad(shares.cumsum(axis=1), [(0, 0), (1, 0)])
+        return Splines(self.edges, self.degree + 1).local(points), totals
 
     def functions(self, coefficients: Floats) -> list[MoTBF]:
         """The sum of the functions for each row of coefficients."""
-        # Measured from each piece's own start, so that a domain far from 0 costs no digits.
         pieces, width = len(self.edges) - 1, self.degree + 1
-        values = np.empty((len(coefficients), pieces, width))
-        for piece, start in enumerate(self.edges[:-1]):
-            nodes = gauss_legendre(self.edges[piece : piece + 2] - start, width)[0][0]
-            knots = self._knots[piece : piece + 2 * width] - start
-            shapes = BSpline.construct_fast(knots, np.eye(width), self.degree)(nodes)
-            values[:, piece] = coefficients[:, piece : piece + width] @ shapes.T
-        return [MoTBF.from_nodes(self.edges, member) for member in values]
+        shapes = np.empty((pieces, width, width))
+        _at_nodes(self._knots, self.degree, np.array(unit_rule(width)[0]), shapes)
+        functions, ends = [], (float(self.edges[0]), float(self.edges[-1]))
+        # A group has only the pieces that it needs, or a file of n splines would hold n² of them. Groups of
+        # one would be smaller still, but the engine evaluates at once only functions with the same pieces.
+        for group in np.array_split(coefficients, math.ceil(len(coefficients) / _GROUP)):
+            values = np.array([group[:, i : i + pieces, None] * shapes[:, :, i] for i in range(width)]).sum(0)
+            own = np.flatnonzero(values.any(axis=(0, 2)))
+            stack = Series.through(self.edges[own], self.edges[own + 1], values[:, own].reshape(-1, width))
+            members = stack.coefficients.reshape(len(group), -1, width)
+            functions += [MoTBF(ends, (Series(stack.basis, stack.pieces, member),)) for member in members]
+        return functions
 
     def mixtures(self, shares: Floats) -> list[MoTBF]:
         """A density for each row of `shares`, which says how much of its mass each function carries."""
         return self.functions(shares / self.masses)
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """The knots that functions of one column may use. Sharing them keeps the engine's meshes small.
-
-    `knots` span the data and are never closer than `resolution`, the step to which the data are rounded.
-    `domain` reaches beyond them.
-    """
-
-    knots: Floats
-    resolution: float
-    domain: tuple[float, float]
-
-    @classmethod
-    def of(cls, values: Floats, domain: tuple[float, float] | None = None) -> Grid:
-        """Knots for observed values: close where the data are dense, but not drawn into a tie."""
-        distinct, counts = np.unique(values, return_counts=True)
-        if len(distinct) == 1:
-            distinct, counts = (
-                distinct + np.array([-0.5, 0.5]) * max(abs(distinct[0]) * 1e-3, 1),
-                counts.repeat(2),
-            )
-        low, high = distinct[0], distinct[-1]
-        resolution = _resolution(distinct, counts)
-        quantiles = distinct[np.searchsorted(counts.cumsum(), _LEVELS * counts.sum())]
-        effort = np.diff(_LEVELS) ** _CROWDING * (np.diff(quantiles) / (high - low) + 1e-12) ** (
-            1 - _CROWDING
-        )
-        knots = np.interp(np.linspace(0, effort.sum(), FINEST + 1), np.append(0, effort.cumsum()), quantiles)
-        reach = _MARGINS[-1] * (high - low)
-        ends = domain or (float(low - reach), float(high + reach))
-        return cls(np.unique(np.clip(_thinned(knots, low, high, resolution), *ends)), resolution, ends)
-
-    @property
-    def pieces(self) -> int:
-        """The number of pieces between the knots."""
-        return len(self.knots) - 1
-
-    @property
-    def span(self) -> float:
-        """The range of the data."""
-        return float(self.knots[-1] - self.knots[0])
-
-    def standardised(self, values: Floats) -> Floats:
-        """Values on a scale that runs from 0 to 1 over the data."""
-        return (values - float(self.knots[0])) / self.span
-
-    def coarse(self, pieces: int) -> Floats:
-        """The knots that cut the data's range into at most so many pieces."""
-        return self.knots[np.unique(np.linspace(0, self.pieces, pieces + 1).round().astype(np.int64))]
-
-    def basis(self, pieces: int) -> Splines:
-        """Quadratic splines with so many pieces over the data, and ever wider ones beyond it."""
-        inner = self.coarse(pieces)
-        margins = _MARGINS[:-1] * (inner[-1] - inner[0])
-        margins = margins[margins >= self.resolution]
-        edges = np.concatenate([self.domain, inner[0] - margins, inner, inner[-1] + margins])
-        return Splines(np.unique(np.clip(edges, *self.domain)), 2)
-
-    def background(self, basis: Splines) -> Floats:
-        """The shares of a vague density: as wide as the data, and falling fast but never to 0 beyond."""
-        low, high = self.knots[0], self.knots[-1]
-        within = np.diff(np.interp(basis.edges, self.knots, np.arange(len(self.knots))))
-        shares = np.convolve(within, np.ones(basis.degree + 1) / (basis.degree + 1)) / self.pieces
-        beyond = np.maximum(np.maximum(low - basis.means, basis.means - high), 0) / (high - low)
-        shares = (shares + basis.masses / (high - low)) / (1 + 5 * beyond) ** 5
-        return np.asarray(shares / shares.sum())
-
-
-def _resolution(distinct: Floats, counts: Ints) -> float:
-    """The gap that the typical row has to the farther of its neighbours."""
-    gaps = np.diff(distinct)
-    farther = np.maximum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
-    # The root keeps one heavy tie, such as a code for "none" far from the rest, from setting the step.
-    typical = np.quantile(farther, 0.5, weights=np.sqrt(counts), method="inverted_cdf")
-    return float(max(typical, 1024 * np.spacing(abs(distinct).max())))
-
-
-def _thinned(knots: Floats, low: float, high: float, least: float) -> Floats:
-    kept = [low - least / 2]
-    for knot in knots.tolist():
-        if kept[-1] + least <= knot <= high - least / 2:
-            kept.append(knot)
-    return np.array([*kept, high + least / 2])

@@ -9,14 +9,15 @@ import numpy as np
 from scipy.special import xlogy
 
 from lazyjt.arrays import Floats, Ints
-from lazyjt.learning.gated import Gated, GatedNode
+from lazyjt.learning.gated import Gated
 from lazyjt.learning.gates import Steps, joint_local
+from lazyjt.learning.grids import Grid
+from lazyjt.learning.nodes import GatedNode
 from lazyjt.learning.samples import Sample
-from lazyjt.learning.splines import Grid
 
 _SEARCH_ROWS = 50_000
 _CHILD_BINS = 8
-_MOST_SPLITS, _MOST_CELLS = 16, 256
+_FEW_SPLITS, _MOST_SPLITS, _MOST_CELLS = 4, 16, 256
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,21 @@ class Split:
     strength: float
 
     def fit(self, sample: Sample) -> GatedNode:
-        if "splits" not in sample.memo:
-            sample.memo["splits"] = learn_steps(sample.at_most(_SEARCH_ROWS))
-        return Gated(sample.memo["splits"], self.pieces, self.strength).fit(sample)
+        gates = sample.once("splits", lambda: learn_steps(sample.at_most(_SEARCH_ROWS)))
+        return Gated(gates, self.pieces, self.strength).fit(sample)
 
 
-def learn_steps(sample: Sample) -> tuple[Steps, ...]:
+def is_stepwise(sample: Sample) -> bool:
+    """Whether a few splits describe the dependence. If not, it is a slope, which hats follow better."""
+    pairs = zip(learn_steps(sample, _FEW_SPLITS + 1), sample.parents, strict=True)
+    return sum(len(gate.splits) for gate, parent in pairs if parent.grid) <= _FEW_SPLITS
+
+
+def learn_steps(sample: Sample, most: int = _MOST_SPLITS) -> tuple[Steps, ...]:
     """Split the continuous parents, one point at a time, while that improves the binned child's BIC."""
     gates = [Steps.of_states(parent.states) for parent in sample.parents]
     searches = {n: _Search(sample, n, parent.grid) for n, parent in enumerate(sample.parents) if parent.grid}
-    for _ in range(_MOST_SPLITS):
+    for _ in range(most):
         cells = math.prod(gate.size for gate in gates)
         allowed = [n for n in searches if cells + cells // gates[n].size <= _MOST_CELLS]
         gain, point, number = max([(*searches[n].best(gates), n) for n in allowed], default=(0, 0, 0))
@@ -46,7 +52,7 @@ def learn_steps(sample: Sample) -> tuple[Steps, ...]:
     return tuple(gates)
 
 
-def log_likelihood(counts: Floats) -> Floats:
+def _log_likelihood(counts: Floats) -> Floats:
     """The greatest log-likelihood of the counts along the last axis."""
     totals = counts.sum(axis=-1)
     return np.asarray(xlogy(counts, counts).sum(axis=-1) - xlogy(totals, totals))
@@ -84,7 +90,7 @@ class _Search:
         homes = intervals[starts[:-1]]
         first, last = homes.searchsorted(homes), homes.searchsorted(homes, side="right")
         left, right = before[:-1] - before[first], before[last] - before[:-1]
-        gains = log_likelihood(left) + log_likelihood(right) - log_likelihood(left + right)
+        gains = _log_likelihood(left) + _log_likelihood(right) - _log_likelihood(left + right)
         freedom = np.maximum((left + right > 0).sum(axis=2) - 1, 0) * (left.any(axis=2) & right.any(axis=2))
         scores = gains.sum(axis=1) - (freedom.sum(axis=1) + 1) * math.log(self.sample.weights.sum() + 2) / 2
         if scores[run := int(scores.argmax())] <= 0:

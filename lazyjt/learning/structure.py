@@ -1,66 +1,20 @@
-"""The graph of a learned network: reading a given one, or searching for one whose junction tree is small."""
+"""Searching for the edges of a network whose junction tree is small."""
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from lazyjt.arrays import Bools, Floats
-from lazyjt.errors import ModelError, suggest
+from lazyjt.learning.cliques import is_small
 from lazyjt.learning.columns import Column
+from lazyjt.learning.graphs import Parents, ancestral_order
 from lazyjt.learning.scores import Scores
-from lazyjt.trees.greedy import Problem, Rule
-from lazyjt.trees.scopes import Scopes
-from lazyjt.trees.triangulation import triangulate
-
-# For each column, the numbers of its parents.
-Parents: TypeAlias = list[tuple[int, ...]]
 
 _SEARCH_ROWS = 20_000
 _MOST_PARENTS = 4
-_CONTINUOUS_STATES = 32  # what a continuous variable counts for in a clique
-_LARGEST_CLIQUE = 4 * _CONTINUOUS_STATES**3
-_LARGEST_SMOOTH_CLIQUE = 2**19
-
-
-def column_number(name: Any, columns: Sequence[Column], skipped: Mapping[Hashable, str], role: str) -> int:
-    """The position of the column that an argument names."""
-    names = [column.name for column in columns]
-    if name in names:
-        return names.index(name)
-    if isinstance(name, Hashable) and name in skipped:
-        raise ModelError(f"{role} names {name!r}, which is skipped: {skipped[name]}. `kinds` can keep it.")
-    raise ModelError(f"{role} names {name!r}, which is no column. {suggest(name, names)}")
-
-
-def read_edges(edges: Any, columns: Sequence[Column], skipped: Mapping[Hashable, str]) -> Parents:
-    """Check (parent, child) pairs, or the `edges` of a graph or network."""
-    pairs = getattr(edges, "edges", edges)
-    if not isinstance(pairs, Iterable):
-        raise ModelError(f"`edges` must be a list of (parent, child) pairs; got {edges!r:.80}.")
-    parents: list[set[int]] = [set() for _ in columns]
-    for pair in pairs:
-        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
-            raise ModelError(f"An edge must be a (parent, child) pair; got {pair!r:.80}.")
-        parent, child = (column_number(name, columns, skipped, "An edge") for name in pair)
-        parents[child].add(parent)
-    result = [tuple(sorted(own)) for own in parents]
-    try:
-        ancestral_order(result)
-    except CycleError as error:
-        path = " -> ".join(repr(columns[number].name) for number in error.args[1])
-        raise ModelError(f"The edges form a cycle: {path}.") from None
-    return result
-
-
-def ancestral_order(parents: Parents) -> list[int]:
-    """The columns, parents first."""
-    return list(TopologicalSorter(dict(enumerate(parents))).static_order())
 
 
 def _parents(edges: Bools) -> Parents:
@@ -73,38 +27,6 @@ def _descendants(edges: Bools) -> Bools:
     for column in reversed(ancestral_order(_parents(edges))):
         reach[column] |= reach[edges[column]].any(axis=0)
     return reach
-
-
-def _largest_clique(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> float:
-    problem = Problem.of(np.array(sizes, np.int64), Scopes.pack(scopes), np.ones(len(sizes), np.bool_))
-    tree = triangulate(problem, Rule.WEIGHTED_MIN_FILL).cliques
-    return np.inf if tree is None else float(tree.entries.max())
-
-
-def _smooth_layout(columns: Sequence[Column], parents: Parents, rows: int) -> tuple[list[int], Parents]:
-    """The engine's axes and tables if every conditional is smooth, at the usual size for so many rows."""
-    pieces = min(10 + 2 * round(rows ** (1 / 3)), 48)
-    children = Counter(parent for own in parents for parent in own)
-    sizes = [column.states or pieces * (3 + children[n]) for n, column in enumerate(columns)]
-    scopes: Parents = []
-    for child, own in enumerate(parents):
-        table = []
-        for member in (child, *own):
-            table.append(member if columns[member].states else len(sizes))
-            if not columns[member].states:
-                scopes.append((member, len(sizes)))
-                sizes.append(pieces if member == child else pieces // (5 if columns[child].states else 2))
-        scopes.append(tuple(table))
-    return sizes, scopes
-
-
-def _is_small(edges: Bools, columns: Sequence[Column], rows: int) -> bool:
-    """Whether the tree is small both for conditionals that fill a mesh and for factorized ones."""
-    parents = _parents(edges)
-    sizes = [column.states or _CONTINUOUS_STATES for column in columns]
-    if _largest_clique(sizes, [(*own, child) for child, own in enumerate(parents)]) > _LARGEST_CLIQUE:
-        return False
-    return _largest_clique(*_smooth_layout(columns, parents, rows)) <= _LARGEST_SMOOTH_CLIQUE
 
 
 def _toggling_gains(scores: Scores, edges: Bools, child: int) -> Floats:
@@ -147,7 +69,7 @@ class _Search:
         """The state after toggling or turning an edge, if its tree is small."""
         edges, gains = state.edges.copy(), state.gains.copy()
         edges[parent, child], edges[child, parent] = not edges[parent, child], turn
-        if (turn or edges[parent, child]) and not _is_small(edges, self.columns, self.scores.rows):
+        if (turn or edges[parent, child]) and not is_small(self.columns, _parents(edges), self.scores.rows):
             return None
         gain = gains[parent, child] + (gains[child, parent] if turn else 0)
         for column in (child, parent) if turn else (child,):

@@ -10,8 +10,8 @@ from typing import TypeAlias
 import numpy as np
 
 from lazyjt.arrays import Floats
-from lazyjt.learning.gated import Gated
-from lazyjt.learning.samples import Recipe, Sample
+from lazyjt.learning.nodes import GatedNode
+from lazyjt.learning.samples import Node, Recipe, Sample
 
 # A candidate is a position on each of several ladders; None stands for one that is too large.
 Rungs: TypeAlias = tuple[int, ...]
@@ -19,13 +19,15 @@ Maker: TypeAlias = Callable[[Rungs], Recipe | None]
 
 _FOLDS, _ENOUGH_HELD_OUT = 5, 1500
 _MOST_LUCK = 6.0  # nats over all held-out rows
+_MOST_COVERED = 0.93
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """A recipe, and the log-likelihood of each held-out row under it."""
+    """A recipe, its node in each fold, and the log-likelihood of each held-out row."""
 
     recipe: Recipe
+    nodes: tuple[Node, ...]
     scores: Floats
 
     @property
@@ -52,27 +54,39 @@ class Validation:
     """Five-fold cross-validation on shuffled rows, of which a large sample needs only the first folds."""
 
     def __init__(self, sample: Sample) -> None:
+        self.sample = sample
         folds = np.arange(len(sample)) % _FOLDS
         used = min(_FOLDS, len(sample), math.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(sample)))
         self.folds = [(sample.take(folds != fold), sample.take(folds == fold)) for fold in range(used)]
         if len(sample) == 1:
             self.folds = [(sample, sample)]
 
+    @property
+    def training(self) -> Sample:
+        """The rows that the first fold is fitted to."""
+        return self.folds[0][0]
+
     def trial(self, recipe: Recipe, rival: Trial | None = None, errors: float = 1.0) -> Trial | None:
         """Score a recipe, unless it falls behind its rival on the way."""
-        trial = Trial(recipe, np.empty(0))
+        trial = Trial(recipe, (), np.empty(0))
         for training, held_out in self.folds:
             if rival and len(trial.scores) >= 100 and trial.trails(rival, errors):
                 return None
-            trial = Trial(recipe, np.append(trial.scores, recipe.fit(training).log_density(held_out.cells)))
+            node = recipe.fit(training)
+            trial = Trial(
+                recipe, (*trial.nodes, node), np.append(trial.scores, node.log_density(held_out.cells))
+            )
         return trial
 
-    def coverage(self, recipe: Gated) -> float:
-        """The share of held-out values that lie within their 90% interval."""
+    def overcovers(self, trial: Trial) -> bool:
+        """Whether a continuous child's 90% intervals hold clearly too many of the held-out values."""
+        pairs = zip(trial.nodes, self.folds, strict=True)
         levels = np.concatenate(
-            [recipe.fit(training).cdf(held_out.cells) for training, held_out in self.folds]
+            [node.cdf(rows.cells) for node, (_, rows) in pairs if isinstance(node, GatedNode)]
         )
-        return float(np.mean(abs(levels - 0.5) <= 0.45))
+        return bool(
+            np.mean(abs(levels - 0.5) <= 0.45) > _MOST_COVERED + 2 * math.sqrt(0.9 * 0.1 / len(levels))
+        )
 
     def climb(
         self, make: Maker, start: Rungs, lengths: Sequence[int], rival: Trial | None = None

@@ -6,10 +6,11 @@ import pytest
 
 import lazyjt
 from lazyjt.learning.columns import encode, read_columns
-from lazyjt.learning.expectation import Expectation, complete_sample
+from lazyjt.learning.expectation import Expectation
 from lazyjt.learning.fitting import fit
 from lazyjt.learning.gated import Gated
 from lazyjt.learning.gates import Steps
+from lazyjt.learning.samples import complete_sample
 
 
 def test_expected_counts_equal_brute_force():

@@ -7,11 +7,11 @@ from scipy.special import expit
 
 import lazyjt
 from lazyjt.learning.columns import encode, read_columns
-from lazyjt.learning.expectation import complete_sample
 from lazyjt.learning.fitting import fit
 from lazyjt.learning.gated import Gated
 from lazyjt.learning.gates import Hats, Steps
 from lazyjt.learning.gaussians import Gaussian
+from lazyjt.learning.samples import complete_sample
 
 EXACT = ["motbf", "smooth"]
 EDGES = [("g", "x"), ("x", "y"), ("y", "d"), ("g", "w"), ("y", "w")]

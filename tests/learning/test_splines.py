@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from lazyjt.learning.splines import Grid, Splines
+from lazyjt.learning.grids import Grid
+from lazyjt.learning.splines import Splines
 
 
 @pytest.mark.parametrize("degree", [1, 2])

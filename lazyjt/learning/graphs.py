@@ -1,0 +1,48 @@
+"""A network's graph over the numbers of its columns, and reading one that a user gives."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from lazyjt.errors import ModelError, suggest
+from lazyjt.learning.columns import Column
+
+# For each column, the numbers of its parents.
+Parents: TypeAlias = list[tuple[int, ...]]
+
+
+def column_number(name: Any, columns: Sequence[Column], skipped: Mapping[Hashable, str], role: str) -> int:
+    """The position of the column that an argument names."""
+    names = [column.name for column in columns]
+    if name in names:
+        return names.index(name)
+    if isinstance(name, Hashable) and name in skipped:
+        raise ModelError(f"{role} names {name!r}, which is skipped: {skipped[name]}. `kinds` can keep it.")
+    raise ModelError(f"{role} names {name!r}, which is no column. {suggest(name, names)}")
+
+
+def read_edges(edges: Any, columns: Sequence[Column], skipped: Mapping[Hashable, str]) -> Parents:
+    """Check (parent, child) pairs, or the `edges` of a graph or network."""
+    pairs = getattr(edges, "edges", edges)
+    if not isinstance(pairs, Iterable):
+        raise ModelError(f"`edges` must be a list of (parent, child) pairs; got {edges!r:.80}.")
+    parents: list[set[int]] = [set() for _ in columns]
+    for pair in pairs:
+        if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+            raise ModelError(f"An edge must be a (parent, child) pair; got {pair!r:.80}.")
+        parent, child = (column_number(name, columns, skipped, "An edge") for name in pair)
+        parents[child].add(parent)
+    result = [tuple(sorted(own)) for own in parents]
+    try:
+        ancestral_order(result)
+    except CycleError as error:
+        path = " -> ".join(repr(columns[number].name) for number in error.args[1])
+        raise ModelError(f"The edges form a cycle: {path}.") from None
+    return result
+
+
+def ancestral_order(parents: Parents) -> list[int]:
+    """The columns, parents first."""
+    return list(TopologicalSorter(dict(enumerate(parents))).static_order())

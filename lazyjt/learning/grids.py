@@ -1,0 +1,114 @@
+"""Where the functions of a continuous column have their knots."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from lazyjt.arrays import Floats, Ints
+from lazyjt.learning.splines import FINEST, Splines
+
+_MARGINS = np.array([1 / 64, 1 / 16, 1 / 4, 1, 3])  # knots beyond the data, in units of its range
+_LEVELS = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2  # quantiles, closer together in the tails
+_CROWDING = 0.6  # knots per unit go with this power of the density: 1 is equal frequency, 0 equal width
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """The knots that functions of one column may use. Sharing them keeps the engine's meshes small.
+
+    `knots` span the data and are never closer than `resolution`, the step to which the data are rounded.
+    `domain` reaches beyond them.
+    """
+
+    knots: Floats
+    resolution: float
+    domain: tuple[float, float]
+    _bases: dict[int, Splines] = field(default_factory=dict, init=False, repr=False)
+    _backgrounds: dict[Splines, Floats] = field(default_factory=dict, init=False, repr=False)
+
+    @classmethod
+    def of(cls, values: Floats, domain: tuple[float, float] | None = None) -> Grid:
+        """Knots for observed values: close where the data are dense, but not drawn into a tie."""
+        distinct, counts = np.unique(values, return_counts=True)
+        if len(distinct) == 1:
+            distinct, counts = (
+                distinct + np.array([-0.5, 0.5]) * max(abs(distinct[0]) * 1e-3, 1),
+                counts.repeat(2),
+            )
+        low, high = distinct[0], distinct[-1]
+        resolution = _resolution(distinct, counts)
+        quantiles = distinct[np.searchsorted(counts.cumsum(), _LEVELS * counts.sum())]
+        effort = np.diff(_LEVELS) ** _CROWDING * (np.diff(quantiles) / (high - low) + 1e-12) ** (
+            1 - _CROWDING
+        )
+        knots = np.interp(np.linspace(0, effort.sum(), FINEST + 1), np.append(0, effort.cumsum()), quantiles)
+        reach = _MARGINS[-1] * (high - low)
+        ends = domain or (float(low - reach), float(high + reach))
+        return cls(np.unique(np.clip(_thinned(knots, low, high, resolution), *ends)), resolution, ends)
+
+    @property
+    def pieces(self) -> int:
+        """The number of pieces between the knots."""
+        return len(self.knots) - 1
+
+    @property
+    def span(self) -> float:
+        """The range of the data."""
+        return float(self.knots[-1] - self.knots[0])
+
+    def standardised(self, values: Floats) -> Floats:
+        """Values on a scale that runs from 0 to 1 over the data."""
+        return (values - float(self.knots[0])) / self.span
+
+    def coarse(self, pieces: int) -> Floats:
+        """The knots that cut the data's range into at most so many pieces."""
+        pieces = min(pieces, self.pieces)
+        return self.knots[(np.arange(pieces + 1) * (self.pieces / pieces)).round().astype(np.int64)]
+
+    def refined(self, parts: int) -> Grid:
+        """Each piece cut into so many parts, or fewer where they would be far narrower than the rounding."""
+        counts = np.clip(np.diff(self.knots) // (0.499 * self.resolution), 1, parts).astype(np.int64)
+        knots = np.interp(np.arange(counts.sum() + 1), np.append(0, counts.cumsum()), self.knots)
+        return Grid(knots, self.resolution, self.domain)
+
+    def basis(self, pieces: int) -> Splines:
+        """Quadratic splines with so many pieces over the data, and ever wider ones beyond it."""
+        if pieces not in self._bases:
+            inner, margins = self.coarse(pieces), _MARGINS[:-1] * self.span
+            margins = margins[margins >= self.resolution]
+            edges = np.concatenate([self.domain, inner[0] - margins, inner, inner[-1] + margins])
+            self._bases[pieces] = Splines(np.unique(np.clip(edges, *self.domain)), 2)
+        return self._bases[pieces]
+
+    def background(self, basis: Splines) -> Floats:
+        """The shares of a vague density: as wide as the data, and falling fast but never to 0 beyond."""
+        if basis not in self._backgrounds:
+            self._backgrounds[basis] = self._background(basis)
+        return self._backgrounds[basis]
+
+    def _background(self, basis: Splines) -> Floats:
+        low, high = self.knots[0], self.knots[-1]
+        within = np.diff(np.interp(basis.edges, self.knots, np.arange(len(self.knots))))
+        shares = np.convolve(within, np.ones(basis.degree + 1) / (basis.degree + 1)) / self.pieces
+        beyond = np.maximum(np.maximum(low - basis.means, basis.means - high), 0) / (high - low)
+        shares = (shares + basis.masses / (high - low)) / (1 + 5 * beyond) ** 5
+        return np.asarray(shares / shares.sum())
+
+
+def _resolution(distinct: Floats, counts: Ints) -> float:
+    """The gap that the typical row has to the farther of its neighbours."""
+    gaps = np.diff(distinct)
+    farther = np.maximum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
+    # The root keeps one heavy tie, such as a code for "none" far from the rest, from setting the step.
+    typical = np.quantile(farther, 0.5, weights=np.sqrt(counts), method="inverted_cdf")
+    return float(max(typical, 1024 * np.spacing(abs(distinct).max())))
+
+
+def _thinned(knots: Floats, low: float, high: float, least: float) -> Floats:
+    kept = [low - least / 2]
+    for knot in knots.tolist():
+        if kept[-1] + least <= knot <= high - least / 2:
+            kept.append(knot)
+    return np.array([*kept, high + least / 2])

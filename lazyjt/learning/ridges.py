@@ -1,0 +1,194 @@
+"""A child that its parents all but determine, such as a total, a product or a ratio.
+
+Its density is a thin ridge along a regression. Hats that resolve one are too many to have shares of their
+own. So each combination of them points to a level, the child's spline that is nearest to the regression, and
+all combinations at a level have the same shares: bells around it, mixed as the errors near that level are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from lazyjt.arrays import Floats
+from lazyjt.learning.columns import Column
+from lazyjt.learning.effects import at_anchors
+from lazyjt.learning.gates import Gate, Hats, Steps, joint_local
+from lazyjt.learning.grids import Grid
+from lazyjt.learning.nodes import GatedNode
+from lazyjt.learning.pilots import VAGUE, Regression, pilot_of, steepness_of, trends
+from lazyjt.learning.samples import Sample
+from lazyjt.learning.shares import densities
+from lazyjt.learning.splines import FINEST, Local, Splines
+from lazyjt.learning.validation import Trial, Validation, best_of
+
+_PIECES = (1, 2, 4, 8, 16, 24, 32, 48, FINEST, 2 * FINEST, 3 * FINEST, 4 * FINEST)
+_COMBINATIONS = (26_000, 9000, 2500)
+_WORTH_A_RIDGE, _WORTH_CALIBRATION = 0.05, 1.0  # nats for each row
+_MINOR = 1 / 16  # a parent's effect, as a share of the greatest
+_MOST_ROWS, _STEPS = 20_000, 20
+_SHARPENINGS = np.arange(0, 0.91, 0.05)
+_BANDS, _POOLING = 8, 10.0  # ranges of levels that mix the bells alike, and the rows that draw them together
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A recipe: the gates, the child's splines, and whether the regression takes positive columns' logs."""
+
+    gates: tuple[Gate, ...]
+    basis: Splines
+    in_logs: bool = False
+
+    @classmethod
+    def of(cls, sample: Sample, used: Collection[int], combinations: int) -> Ridge:
+        """Gates with at most so many combinations. A steeper parent gets more hats, an unused one none."""
+        steepness, grids = steepness_of(sample), {n: own for n in used if (own := sample.parents[n].grid)}
+        gates = [gate if n in used else Steps() for n, gate in enumerate(trends(sample, 1))]
+        offers = [(-steepness[n] / before, n, pieces) for n in grids for before, pieces in pairwise(_PIECES)]
+        for _, n, pieces in sorted(offers):
+            finer = [*gates[:n], Hats(grids[n].refined(math.ceil(pieces / FINEST)), pieces), *gates[n + 1 :]]
+            gates = finer if math.prod(gate.size for gate in finer) <= combinations else gates
+        assert sample.child.grid is not None
+        parts = min(math.ceil(2 * max(gates[n].size for n in grids) / FINEST), _PIECES[-1] // FINEST)
+        return cls(tuple(gates), sample.child.grid.refined(parts).basis(_PIECES[-1]))
+
+    @property
+    def sizes(self) -> list[int]:
+        """The number of functions of the child, and of each parent."""
+        return [self.basis.size, *(gate.size for gate in self.gates)]
+
+    def in_steps(self) -> Ridge:
+        """The same with intervals for hats."""
+        gates = (
+            Steps.along(gate.grid, gate.pieces) if isinstance(gate, Hats) else gate for gate in self.gates
+        )
+        return replace(self, gates=tuple(gates))
+
+    def fit(self, sample: Sample) -> GatedNode:
+        grid, centres = sample.child.grid, self.basis.means
+        assert grid is not None
+        means = np.clip(
+            self._means(sample).ravel(), grid.knots[0] - grid.span / 4, grid.knots[-1] + grid.span / 4
+        )
+        levels = ((centres[:-1] + centres[1:]) / 2).searchsorted(means)
+        some = sample.at_most(_MOST_ROWS)
+        members, values = joint_local(self.gates, some.cells[1:])
+        gate = Local(levels[members], values)
+        shares = _sharpened(self.basis, gate, some, _mixed_bells(grid, self.basis, gate, some))
+        return GatedNode(sample.columns, self.gates, self.basis, shares, levels)
+
+    def _means(self, sample: Sample) -> Floats:
+        """The regression at each combination of the gates' anchors."""
+        anchors = [gate.anchors for gate in self.gates]
+        if self.in_logs:
+            anchors = [_logs(column, own) for column, own in zip(sample.parents, anchors, strict=True)]
+            sample = sample.once("logs", lambda: _in_logs(sample))
+        gates = [
+            trend if gate.size > 1 else gate for trend, gate in zip(trends(sample), self.gates, strict=True)
+        ]
+        pilot = pilot_of(gates, sample)
+        assert isinstance(pilot, Regression)
+        means: Floats = pilot.grid.knots[0] + pilot.grid.span * at_anchors(gates, pilot.location, anchors)
+        return np.exp(np.minimum(means, 700)) if self.in_logs else means
+
+
+def best_ridge(
+    validation: Validation, smooth: Trial, has_room: Callable[[Sequence[int]], bool]
+) -> Trial | None:
+    """A ridge, if the smooth winner's intervals are too wide because its hats blur a narrow dependence.
+
+    Even a ridge's hats can be too coarse. Then it takes steps, as the child's spread within those is real.
+    """
+    child, *parents = validation.sample.columns
+    if not child.grid or not any(parent.grid for parent in parents) or not validation.overcovers(smooth):
+        return None
+    best = None
+    for ridge in _candidates(validation.training, has_room):
+        best = best_of(best, validation.trial(ridge, best or smooth))
+    if best is None or best.mean < smooth.mean + _WORTH_A_RIDGE:
+        return None
+    assert isinstance(best.recipe, Ridge)
+    steps = validation.trial(best.recipe.in_steps()) if validation.overcovers(best) else None
+    if steps and steps.mean > best.mean - _WORTH_CALIBRATION and not validation.overcovers(steps):
+        return steps
+    return best
+
+
+def _candidates(sample: Sample, has_room: Callable[[Sequence[int]], bool]) -> Iterator[Ridge]:
+    """The finest ridges that the tree can take: along the steep parents alone, and along all."""
+    steepness = steepness_of(sample) * [parent.grid is not None for parent in sample.parents]
+    steep = np.flatnonzero(steepness > _MINOR * steepness.max()).tolist()
+    for used in dict.fromkeys([tuple(steep), tuple(range(len(steepness)))]) if steep else ():
+        ridges = ((Ridge.of(sample, used, most), most) for most in _COMBINATIONS)
+        fitting = (own for own, most in ridges if math.prod(own.sizes[1:]) <= most and has_room(own.sizes))
+        if ridge := next(fitting, None):
+            yield ridge
+            if _is_positive(sample.child):
+                yield replace(ridge, in_logs=True)
+
+
+def _is_positive(column: Column) -> bool:
+    return column.grid is not None and bool(column.grid.knots[0] > 0)
+
+
+def _logs(column: Column, values: Floats) -> Floats:
+    return (
+        np.log(np.maximum(values, column.grid.knots[0] / 2))
+        if column.grid and _is_positive(column)
+        else values
+    )
+
+
+def _in_logs(sample: Sample) -> Sample:
+    columns = []
+    for column in sample.columns:
+        if (grid := column.grid) and _is_positive(column):
+            knots = np.log(grid.knots)
+            grid = Grid(knots, grid.resolution / grid.knots[-1], (knots[0], knots[-1]))
+        columns.append(replace(column, grid=grid))
+    cells = [_logs(column, own) for column, own in zip(sample.columns, sample.cells, strict=True)]
+    return Sample(tuple(columns), np.array(cells), sample.weights)
+
+
+def _bells(grid: Grid, basis: Splines) -> Floats:
+    """Shares around each level, each twice as wide as the last: (widths, levels, splines)."""
+    centres, masses = grid.standardised(basis.means), basis.masses / grid.span
+    widths = 2.0 ** np.arange(max(np.log2(masses.min() / 4), -20), -2)
+    falls = (centres - centres[:, None]) ** 2 / (2 * widths**2)[:, None, None]
+    bells = np.exp(-falls, where=falls < 20, out=np.zeros(falls.shape)) * masses
+    return np.asarray(bells / bells.sum(axis=2, keepdims=True))
+
+
+def _mixed_bells(grid: Grid, basis: Splines, levels: Local, sample: Sample) -> Floats:
+    """Each level's shares. EM weighs the bells, and so takes out the blur that hats and splines add."""
+    vague = np.tile(grid.background(basis), (basis.size, 1))
+    parts, child = [*_bells(grid, basis), vague], basis.densities(sample.cells[0])
+    likelihoods = np.array([densities(levels, child, part) for part in parts]).T * grid.span + 1e-300
+    bands = Splines(np.linspace(0, basis.size - 1, _BANDS), 1)
+    blends = bands.matrix((levels.members * levels.values).sum(axis=1))
+    weights = np.full((bands.size, len(parts)), 1 / len(parts))
+    for _ in range(_STEPS):
+        pulls = sample.weights / np.einsum("rp,rp->r", blends @ weights, likelihoods)
+        counts = weights * ((blends.T * pulls) @ likelihoods)
+        pooled = counts.sum(axis=0) + 1 / len(parts)
+        weights = counts + _POOLING * pooled / pooled.sum()
+        weights /= weights.sum(axis=1, keepdims=True)
+    shares = np.einsum("lp,plk->lk", bands.matrix(np.arange(float(basis.size))) @ weights, parts)
+    return np.asarray((1 - VAGUE) * shares + VAGUE * vague)
+
+
+def _sharpened(basis: Splines, levels: Local, sample: Sample, shares: Floats) -> Floats:
+    """Move mass to each level's own spline until 90% intervals hold no more than 90% of the rows.
+
+    The likelihood would leave them too wide, as it cannot undo the blur where knots are far apart.
+    """
+    options = shares, np.eye(basis.size)
+    blunt, sharp = (densities(levels, *basis.integrals(sample.cells[0], own)) for own in options)
+    for part in _SHARPENINGS:
+        if np.average(abs(blunt + part * (sharp - blunt) - 0.5) <= 0.45, weights=sample.weights) <= 0.9:
+            break
+    return np.asarray((1 - part) * shares + part * options[1])
