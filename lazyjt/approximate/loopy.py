@@ -18,16 +18,11 @@ from lazyjt.arrays import Ints
 from lazyjt.errors import ScheduleError, suggest
 from lazyjt.execution.resources import Resources
 from lazyjt.inference import schedules as exact
+from lazyjt.inference.solver import check_tolerance
 from lazyjt.inference.tree import Naming
 
 Message: TypeAlias = tuple[int, int]
 Schedule: TypeAlias = Callable[[JoinGraph, set[Message]], Iterable[Message]]
-
-
-def check_tolerance(tolerance: float) -> None:
-    """Refuse a tolerance that asks for nothing, or for the impossible."""
-    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-        raise ValueError(f"tolerance must be a number between 0 and 1; got {tolerance!r}.")
 
 
 @dataclass(frozen=True)

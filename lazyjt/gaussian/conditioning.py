@@ -115,8 +115,6 @@ class Conditioning:
 
     Attributes
     ----------
-    factors
-        The hidden variables are their means plus ``noise @ factors``.
     dimensions
         How many of the observations have a density; the others must hit a point mass.
 
@@ -135,24 +133,24 @@ class Conditioning:
         maps, sizes = np.zeros((count, size, size + spare)), np.empty((count, size))
         _unroll(system, maps, sizes)
         self._triangle, self._implied = np.empty((count, 0, 0)), noiseless
-        self.factors: Floats = maps.swapaxes(1, 2)
+        self._factors: Floats = maps.swapaxes(1, 2)
         self._log_peaks = np.zeros((count, 1))
         if seen:
             # An observation with noise of its own never follows from the others.
             self._triangle, self._implied = _triangle(maps, np.where(noiseless, sizes[:, :seen], -1.0))
             widths = np.abs(self._triangle.diagonal(axis1=1, axis2=2)[:, :seen]) * np.sqrt(2 * np.pi)
             self._log_peaks = -np.log(widths).sum(axis=1, keepdims=True, where=~self._implied)
-            self.factors = self._triangle[:, seen:, seen:]
+            self._factors = self._triangle[:, seen:, seen:]
         if spare:
-            largest = np.abs(self.factors).max(axis=1, initial=0.0)
-            self.factors = self.factors * (largest > 1e-15 * sizes[:, seen:])[:, None]
+            largest = np.abs(self._factors).max(axis=1, initial=0.0)
+            self._factors = self._factors * (largest > 1e-15 * sizes[:, seen:])[:, None]
         self.dimensions: Ints = seen - self._implied.sum(axis=1)
 
     @cached_property
     def stds(self) -> Floats:
         """The hidden variables' standard deviations."""
-        units = np.abs(self.factors).max(axis=1, initial=1e-300)  # so that no square leaves the range
-        return np.asarray(units * np.sqrt(np.square(self.factors / units[:, None]).sum(axis=1)))
+        units = np.abs(self._factors).max(axis=1, initial=1e-300)  # so that no square leaves the range
+        return np.asarray(units * np.sqrt(np.square(self._factors / units[:, None]).sum(axis=1)))
 
     def at(self, values: Floats) -> tuple[Floats, Floats]:
         """The log-likelihoods and the hidden variables' means. The last axis of all three is the case.
@@ -165,7 +163,11 @@ class Conditioning:
         _absorb(self._triangle, self._implied, values, means, sizes, logs)
         return logs, means[:, self._seen :]
 
+    def maps(self, configuration: int, positions: list[int]) -> Floats:
+        """Some hidden variables' maps of the noise, as columns."""
+        return self._factors[configuration, :, :].take(positions, axis=1)
+
     def deviations(self, configuration: int, count: int, rng: np.random.Generator) -> Floats:
         """Rows of joint draws of the hidden variables, less their means."""
-        factor = self.factors[configuration]
+        factor = self._factors[configuration]
         return np.asarray(rng.standard_normal((count, len(factor))) @ factor)

@@ -122,6 +122,15 @@ def _substitute(later: Scopes, slopes: Floats, centres: Floats) -> None:
 
 
 @kernel
+def _substitute_transposed(later: Scopes, slopes: Floats, weights: Floats) -> None:
+    """Turn weights on the variables into weights on the regressions' noise, in place."""
+    for p in range(len(weights)):
+        for e in range(later.starts[p], later.starts[p + 1]):
+            for case in range(weights.shape[1]):
+                weights[later.axes[e], case] -= slopes[e] * weights[p, case]
+
+
+@kernel
 def _marginalise(later: Scopes, slopes: Floats, variances: Floats, covariances: Floats) -> bool:
     """Turn the regressions' variances into marginal ones. False if cancellation would spoil them."""
     for p in range(len(variances) - 1, -1, -1):
@@ -164,6 +173,7 @@ class SparseConditioning:
 
     def __init__(self, system: System, seen: int, order: _Order) -> None:
         self._system, self._order, self._ranks = system, order, order.ranks[seen:]
+        self._noises: list[tuple[Floats, Floats]] = []  # the regressions' slopes and standard deviations
         self.dimensions: Ints = np.full(len(system.starts), seen)
         self.stds: Floats = np.empty((len(system.starts), len(self._ranks)))
 
@@ -175,13 +185,15 @@ class SparseConditioning:
         if not ordinary.all() or (order := _order(system, seen)) is None:
             return None
         made = cls(system, seen, order)
-        for c, marginal in enumerate(made.stds):
-            slopes, variances, _ = made._regressions(c, np.empty((0, 0)), np.empty(0))
+        for configuration, marginal in enumerate(made.stds):
+            found = made._regressions(configuration, np.empty((0, 0)), np.empty(0))
+            variances, covariances = found.variances.copy(), np.zeros_like(found.slopes)
             if variances.min(initial=0) < 0 or not _marginalise(
-                order.later, slopes, variances, np.zeros_like(slopes)
+                order.later, found.slopes, variances, covariances
             ):
                 return None
             marginal[:] = np.sqrt(variances[made._ranks])
+            made._noises.append((found.slopes, np.sqrt(found.variances)[:, None]))
         return made
 
     def _regressions(self, configuration: int, values: Floats, logs: Floats) -> _Regressions:
@@ -206,9 +218,16 @@ class SparseConditioning:
             means[c] = centres[self._ranks]
         return logs, means
 
+    def maps(self, configuration: int, positions: list[int]) -> Floats:
+        """See `Conditioning.maps`."""
+        slopes, stds = self._noises[configuration]
+        weights = np.equal.outer(np.arange(len(stds)), self._ranks[positions]).astype(np.float64)
+        _substitute_transposed(self._order.later, slopes, weights)
+        return stds * weights
+
     def deviations(self, configuration: int, count: int, rng: np.random.Generator) -> Floats:
         """See `Conditioning.deviations`."""
-        slopes, variances, _ = self._regressions(configuration, np.empty((0, 0)), np.empty(0))
-        noise = np.sqrt(variances)[:, None] * rng.standard_normal((len(variances), count))
+        slopes, stds = self._noises[configuration]
+        noise = stds * rng.standard_normal((len(stds), count))
         _substitute(self._order.later, slopes, noise)
         return noise[self._ranks].T

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cached_property
-from numbers import Real
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -16,7 +15,7 @@ from lazyjt.execution.resources import Resources
 from lazyjt.inference.exact import ExactSolver
 from lazyjt.inference.joint import Configuration
 from lazyjt.inference.posterior import Posterior
-from lazyjt.inference.solver import Findings, Names, Solver, impossible, read_names
+from lazyjt.inference.solver import Findings, Names, Solver, check_tolerance, impossible, read_names
 from lazyjt.inference.strategies import make_settings
 from lazyjt.inference.tabulation import is_explicit
 from lazyjt.inference.tree import JunctionTree, Naming
@@ -90,8 +89,7 @@ class LazyPropagation:
         drop_cut_off: bool = True,
     ) -> None:
         network = snapshot(network)
-        if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
-            raise ValueError(f"tolerance must be a number between 0 and 1; got {tolerance!r}.")
+        check_tolerance(tolerance)
         self._resources: Resources = Resources(memory_limit, threads)
         settings = make_settings(
             network, triangulation=triangulation, schedule=schedule, elimination=elimination,

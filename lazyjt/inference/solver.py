@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
@@ -65,6 +66,12 @@ class Solver(Protocol):
 
     def log_normaliser(self) -> float:
         """The log of the total weight without evidence."""
+
+
+def check_tolerance(tolerance: float) -> None:
+    """Refuse a tolerance that asks for nothing, or for the impossible."""
+    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+        raise ValueError(f"tolerance must be a number between 0 and 1; got {tolerance!r}.")
 
 
 def describe(variables: Mapping[Hashable, Variable], findings: Findings, most: int = 8) -> str:

@@ -106,10 +106,15 @@ def _rows(
                 check_shape(np.array(given, dtype=object).shape, axes, owner)
                 raise ModelError(f"{owner} must be nested lists of equal lengths.")
             row = row[index]
+        if isinstance(row, np.ndarray) and row.ndim == 0:
+            row = row.item()
         if callable(row) and not isinstance(row, MoTBF):
             pairs = zip(axes, position, strict=True)
             states = {axis.name: axis.states[i] for axis, i in pairs if isinstance(axis, DiscreteVariable)}
-            row = _bind(row, parents, states, not shared, place)
+            if shared and any(position):  # its signature has passed at the first position
+                row = Bound(row, tuple(states.get(parent.name) for parent in parents))
+            else:
+                row = _bind(row, parents, states, not shared, place)
         yield position, row, place
 
 

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from lazyjt.approximate.loopy import Iteration, Schedule, check_tolerance
+from lazyjt.approximate.loopy import Iteration, Schedule
 from lazyjt.errors import ModelError, suggest
+from lazyjt.inference.solver import check_tolerance
 from lazyjt.models.markov import MarkovNetwork
 from lazyjt.potentials.variables import Variable
 from lazyjt.relational.attributes import RULES, Attribute

@@ -46,16 +46,18 @@ class Block:
         fits = size > _LONG and self.hidden and self.count * size <= _MOST_ENTRIES / 10
         return SparseConditioning.of(self._system, len(self.seen)) if fits else None
 
-    def nanoseconds(self, *, dense: bool = False) -> float:
-        """Roughly what `conditioning` takes, or the `dense` one; infinite if it does not fit in memory."""
+    @property
+    def nanoseconds(self) -> float:
+        """Roughly what `conditioning` takes; infinite if it does not fit in memory."""
         size = len(self.nodes)
-        if not dense and self._sparse:
+        if self._sparse:
             return self.count * 200.0 * size
         return math.inf if self.count * size**2 > _MOST_ENTRIES else self.count * (0.3 * size + 20) * size**2
 
-    def is_cheap(self, *, dense: bool = False) -> bool:
+    @property
+    def is_cheap(self) -> bool:
         """Whether the closed form is likely to be quicker than meshes."""
-        if (nanoseconds := self.nanoseconds(dense=dense)) <= 1e7 * len(self.nodes):
+        if (nanoseconds := self.nanoseconds) <= 1e7 * len(self.nodes):
             return True
         widths = [sum(number in self.hidden for number in node.inputs) for node in self.nodes]
         return nanoseconds <= sum(
@@ -77,12 +79,7 @@ class Block:
     @cached_property
     def conditioning(self) -> Conditioning | SparseConditioning:
         """All that does not depend on the observed values."""
-        return self._sparse or self.dense
-
-    @cached_property
-    def dense(self) -> Conditioning:
-        """The conditioning that holds the hidden variables' whole joint distribution."""
-        return Conditioning(self._system, len(self.seen))
+        return self._sparse or Conditioning(self._system, len(self.seen))
 
     @cached_property
     def _system(self) -> System:

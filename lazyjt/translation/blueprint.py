@@ -21,7 +21,7 @@ from lazyjt.translation.nodes import Basis, Density, Formula, Node, Part, Weight
 from lazyjt.translation.rewriting import inline, replaced, rewrite
 from lazyjt.translation.rows import check_elementwise
 from lazyjt.translation.sketch import Sketch, draw, restrict
-from lazyjt.translation.solved_blocks import SolvedBlock, split_blocks
+from lazyjt.translation.solved_blocks import split_blocks
 
 # A deterministic variable's density is read off a window of about this relative width.
 _WINDOW = 1e-7
@@ -43,8 +43,8 @@ class Blueprint:
     originals
         The nodes before they were rewritten.
     joint
-        Variables whose joint density is to be resolved too. Nothing is then solved in closed form. Given
-        as empty, it asks that all dependence between the targets be kept, which marginals do not need.
+        Variables whose joint density is to be resolved too. Given as empty, it asks that all dependence
+        between the targets be kept, which marginals do not need.
     """
 
     def __init__(
@@ -64,17 +64,15 @@ class Blueprint:
         self.sketches: dict[int, Sketch] = {}
         self.originals: dict[Hashable, Node] = {}
         self.windows: dict[int, float] = {}
-        self.blocks: list[SolvedBlock] = []
-        self.homes: dict[int, SolvedBlock] = {}
         self.has_choices, self.joint, self._only_marginals = False, joint or (), joint is None
         self._constants: dict[int, Expression] = {n: Affine(value) for n, value in self.values.items()}
         relevant = lowered.ancestors([*findings, *self.targets])
         parts = [self._conditioned(part) for number in relevant for part in lowered.parts[number]]
-        if not joint:
-            barren = {lowered.variables[n].name for n in set(relevant) - set(lowered.ancestors(findings))}
-            singles = self.targets if joint is None else None
-            self.blocks, parts, self.homes = split_blocks(parts, self.values, self.intervals, barren, singles)
-            self.targets -= frozenset(() if singles is None else self.homes)
+        barren = {lowered.variables[n].name for n in set(relevant) - set(lowered.ancestors(findings))}
+        self.blocks, parts, self.homes = split_blocks(
+            parts, self.values, self.intervals, barren, None if joint == () else self.targets, self.joint
+        )
+        self.targets -= frozenset(self.homes if joint is None else ())
         with np.errstate(all="ignore"):
             self.parts = self._needed(self._rewritten(parts), {*findings, *self.targets})
             self.nodes = {part.number: part for part in self.parts if isinstance(part, Node)}

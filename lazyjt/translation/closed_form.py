@@ -124,7 +124,7 @@ def _logs(part: Node | Basis, values: Mapping[int, Sequence[float] | Floats], ca
 def _pays(block: Block, known: Collection[int]) -> bool:
     """Whether a block is cheap, and not mostly solved for states that the evidence rules out."""
     needed = math.prod([size for axis, size in block.sizes.items() if axis not in known])
-    return block.is_cheap() and block.nanoseconds() * (1 - needed / block.count) <= _SPARE_NANOSECONDS
+    return block.is_cheap and block.nanoseconds * (1 - needed / block.count) <= _SPARE_NANOSECONDS
 
 
 def closed_form(lowered: Lowered, evidence: Collection[int], targets: Iterable[int]) -> ClosedForm | None:

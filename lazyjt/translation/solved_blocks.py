@@ -50,11 +50,11 @@ class SolvedBlock:
             mean: Expression = Affine(float(means[target]))
             std = float(stds[target])
             if given:
-                factor = self.block.dense.factors[configuration]
+                maps = self.block.conditioning.maps(configuration, [target, *columns])
                 units = np.where(stds[columns] > 0, stds[columns], 1.0)
-                slopes = np.linalg.lstsq(factor[:, columns] / units, factor[:, target], 1e-12)[0] / units
+                slopes = np.linalg.lstsq(maps[:, 1:] / units, maps[:, 0], 1e-12)[0] / units
                 slopes[np.abs(slopes) * units < 1e-13 * std] = 0.0
-                std = float(np.linalg.norm(factor[:, target] - factor[:, columns] @ slopes))
+                std = float(np.linalg.norm(maps[:, 0] - maps[:, 1:] @ slopes))
                 terms = zip(map(Var, given), slopes.tolist(), strict=True)
                 mean = combine(means[target] - slopes @ means[columns], terms)
             rows.append(
@@ -78,13 +78,13 @@ class SolvedBlock:
         return GaussianMixture(weights.ravel(), self._means[:, position], self._stds[:, position])
 
 
-def _is_reducible(block: Block, outlets: list[int], *, informed: bool) -> bool:
-    """Whether few of a block's variables need a mesh, and it pays to do without the others."""
-    if len(outlets) > 2 or block.count > 64 or any(axis > outlets[0] for axis in block.sizes):
+def _is_reducible(block: Block, outlets: list[int], rest: list[int], most_outlets: int) -> bool:
+    """Whether it pays to replace a block by its outlets, and by the `rest` given those."""
+    if len(outlets) > most_outlets or block.count > 64 or any(axis > outlets[0] for axis in block.sizes):
         return False
-    if not informed and len(outlets) == 1 and block.count <= 8:
+    if len(outlets) + len(rest) <= min(most_outlets, len(block.hidden) - 1) and block.count <= 8:
         return True
-    return sum(len(node.inputs) > 1 for node in block.nodes) > 2 and block.is_cheap(dense=True)
+    return sum(len(node.inputs) > 1 for node in block.nodes) > 2
 
 
 def split_blocks(
@@ -93,29 +93,32 @@ def split_blocks(
     bounded: Collection[int],
     barren: Container[Hashable],
     singles: Collection[int] | None,
+    joint: Collection[int],
 ) -> tuple[list[SolvedBlock], list[Part], dict[int, SolvedBlock]]:
     """The blocks to solve in closed form, the other parts, and the blocks that hold variables' marginals.
 
     `bounded` variables have an interval as evidence, and those named `barren` have none at or below them.
-    `singles` are the targets, if only their marginals are wanted. A block that meets the rest of the network
-    in one or two *outlets* is then replaced by those; and by each target given the outlets, if evidence
-    comes in through them.
+    `singles` are the targets whose marginals are wanted, and `joint` those whose joint density is. A block
+    that meets these or the rest of the network in few *outlets* is replaced by the outlets; and by each
+    single given them, if evidence comes in through them. Without `singles`, all dependence is kept.
     """
     gaussian = {p.number: p for p in parts if isinstance(p, Node) and p.linear_gaussian}
     others = [part for part in parts if not (isinstance(part, Node) and part.number in gaussian)]
-    meshed = set(bounded).union(*[part.inputs for part in others])
-    inlets = set(bounded).union(*[p.inputs for p in others if not (isinstance(p, Node) and p.name in barren)])
+    meshed = {*bounded, *joint}.union(*[part.inputs for part in others])
+    inlets = {*bounded, *joint}.union(
+        *[p.inputs for p in others if not (isinstance(p, Node) and p.name in barren)]
+    )
     whole, reduced, stand_ins, homes = [], [], [], {}
     for nodes in connected(gaussian.values(), values):
         block, outlets = Block(nodes, values), [node.number for node in nodes if node.number in meshed]
-        if not (all(i in gaussian for node in nodes for i in node.inputs) and block.is_cheap()):
+        if not (all(i in gaussian for node in nodes for i in node.inputs) and block.is_cheap):
             continue
         has_inlet = not inlets.isdisjoint(outlets)
+        rest = [n for n in block.hidden if has_inlet and n in (singles or ()) and n not in outlets]
         if not outlets:
             whole.append(nodes)
-        elif singles is not None and _is_reducible(block, outlets, informed=has_inlet):
+        elif singles is not None and _is_reducible(block, outlets, rest, max(len(joint), 2)):
             reduced.append(solved := SolvedBlock(block, values))
-            rest = [n for n in block.hidden if n in singles and n not in outlets] if has_inlet else []
             stand_ins += [solved.regression(n, outlets[:i]) for i, n in enumerate([*outlets, *rest])]
             homes.update(dict.fromkeys(() if has_inlet else block.hidden, solved))
     blocks = [SolvedBlock(block, values) for block in joined(whole, values)]

@@ -103,3 +103,19 @@ def test_the_sparse_form_is_accurate_wherever_it_agrees_to_answer(decades):
             np.testing.assert_allclose(sparse.stds[0] ** 2, variances, rtol=1e-9, atol=0)
             assert np.all(abs(centres - means) <= 1e-9 * variances**0.5 + 1e-14 * np.abs(draws).max())
     assert answered >= 10
+
+
+def test_a_long_chain_meets_an_interval_and_a_joint_in_few_variables():
+    readings = np.random.default_rng(2).normal(size=300)
+    engine, evidence = LazyPropagation(chain(300)), {-t: y for t, y in enumerate(readings.tolist(), 1)}
+    means, variances, log_evidence = smoothed(readings)
+    # Moving one variable by a deviation moves the other by its covariance with it, over that deviation.
+    shift = engine.query({**evidence, 150: means[150] + variances[150] ** 0.5})[152].mean() - means[152]
+    post = engine.query({**evidence, 150: lazyjt.Interval(means[150])}, [152])
+    assert post.log_evidence == pytest.approx(log_evidence + np.log(0.5), abs=1e-7)
+    assert post[152].mean() == pytest.approx(means[152] + shift * (2 / np.pi) ** 0.5, abs=1e-7)
+    covariance = np.diag([variances[150], variances[152]]) + shift * variances[150] ** 0.5 * (1 - np.eye(2))
+    expected = stats.multivariate_normal.pdf([0.3, -0.2], [means[150], means[152]], covariance)
+    assert engine.query(evidence).joint([150, 152])({150: 0.3, 152: -0.2}) == pytest.approx(
+        expected, rel=1e-5
+    )
