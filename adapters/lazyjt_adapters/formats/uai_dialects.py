@@ -13,16 +13,18 @@ from lazyjt.errors import FormatError
 from lazyjt.models.validation import TOTAL_SLACK
 
 # aGrUM ends every scope with three spaces and a name, and indents the rows of its tables by two.
-_AGRUM_BAYES = re.compile(r"BAYES\n\d++\n[\d ]++\n\d++\n(?:(?:\d++ )++  #[^\n]*+\n)++\n++\d++\n  \d")
-_AGRUM_MARKOV = re.compile(r"MARKOV\n\d++ # nbr Nodes\n")
+_AGRUM_BAYES = re.compile(r"BAYES\n++(?:[\d ]++\n++){3}(?:(?:\d++ )++  #[^\n]*+\n++)++\d++\n++  \d")
+_AGRUM_MARKOV = re.compile(r"MARKOV\n++\d++ # nbr Nodes\n")
 _AGRUM_AXES = re.compile(r"^\d++ # \{([\d, ]*+)\}", re.MULTILINE)
 # pgmpy has one blank line, after the scopes, and then each table on the line below its size.
-_PGMPY_BAYES = re.compile(r"BAYES\n(?:[\d ]++\n)++\n(?:\d++\n\d[-+.\de ]*+\n?+)++\s*+")
+_PGMPY_BAYES = re.compile(r"BAYES\n(?:[\d ]++\n)++\n(?:\d++\n\d[-+.\de ]*+\n?+)++")
 _ROUNDING = 1e-9
 
 
 def as_meant(text: str, scopes: list[list[str]], tables: list[Floats]) -> list[Floats]:
     """The tables of a file, reordered if aGrUM or pgmpy wrote it."""
+    # Editors change the ends of lines, and people add lines of comment.
+    text = "\n".join([line.rstrip() for line in text.split("\n") if not line.startswith("#")]).strip()
     if _AGRUM_BAYES.match(text):
         return [_listed_by(table, [table.ndim - 1, *range(table.ndim - 1)]) for table in tables]
     if _AGRUM_MARKOV.match(text):

@@ -110,7 +110,14 @@ def _assert_same_tables(loaded, net, order, tolerance):
         np.testing.assert_allclose(tables[number], expected, atol=tolerance)
 
 
-@pytest.mark.parametrize("resave", [str, lambda text: text.replace(" \n", "\n").replace("\n", "\r\n")])
+RESAVES = [
+    str,
+    lambda text: text.replace(" \n", "\n").replace("\n", "\r\n"),
+    lambda text: "# A note\n\n" + text.replace("\n", " \t\n") + "\n",
+]
+
+
+@pytest.mark.parametrize("resave", RESAVES)
 def test_pyagrums_bayesian_networks_load_as_meant(tmp_path, read, resave):
     for seed in range(5):
         net = random_bayesian(seed, PLAIN, smallest=2)
@@ -134,11 +141,12 @@ def test_pyagrums_markov_networks_load_as_meant(tmp_path, read):
         read(text.replace("# {", "# ", 1))
 
 
-def test_pgmpys_bayesian_networks_load_as_meant(read):
+@pytest.mark.parametrize("resave", RESAVES)
+def test_pgmpys_bayesian_networks_load_as_meant(read, resave):
     for seed in range(5):
         net = random_bayesian(seed, PLAIN)
         order = sorted(net.variables, key=lambda name: (net.variables[name].size, name))
-        _assert_same_tables(read(str(UAIWriter(to_pgmpy(net)))), net, order, 1e-15)
+        _assert_same_tables(read(resave(str(UAIWriter(to_pgmpy(net))))), net, order, 1e-15)
 
 
 def test_pgmpys_layout_alone_does_not_change_the_order(read):
