@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 from lazyjt.errors import EvidenceError
@@ -18,14 +19,25 @@ if TYPE_CHECKING:
 def _answer(cases: pd.DataFrame, engine: LazyPropagation, targets: list[Hashable] | None) -> pd.DataFrame:
     cases = cases.copy(deep=False)
     for position, (name, column) in enumerate(cases.items()):
-        # Dask turns columns of objects, such as True and False with gaps, into text.
-        states = getattr(engine.variables[name], "states", ())
-        spelt = {str(state): state for state in states if str(state) not in states}
-        if spelt and column.dtype == "string":
-            cases.isetitem(
-                position, column.astype(object).map(lambda text, spelt=spelt: spelt.get(text, text))
-            )
+        states = getattr(engine.variables[name], "states", None)
+        if column.dtype == "string" and not (states and all(isinstance(state, str) for state in states)):
+            cases.isetitem(position, column.astype(object).map(_restorer(states), na_action="ignore"))
     return engine.query_batch(cases, targets, progress=False).to_frame()
+
+
+def _restorer(states: tuple[Hashable, ...] | None) -> Callable[[str], Hashable]:
+    """Dask turns columns of objects, such as numbers or True and False with gaps, into text."""
+    spelt = {str(state): state for state in states or ()} | {state: state for state in states or ()}
+
+    @cache
+    def restore(text: str) -> Hashable:
+        if text not in spelt:
+            with suppress(ValueError):
+                if states is None or float(text) in spelt:
+                    return float(text)
+        return spelt.get(text, text)
+
+    return restore
 
 
 def query_dask(
@@ -33,7 +45,9 @@ def query_dask(
 ) -> dd.DataFrame:
     """`query_batch` for a Dask data frame: a lazy frame with its index and the columns of `Batch.to_frame`.
 
-    The engine is sent to each worker once. Unknown columns and targets are refused at once.
+    The engine is sent to each worker once. Unknown columns and targets are refused at once. Dask turns
+    columns of objects into text: states and numbers are recognised again, but sets, intervals and
+    likelihoods need ``dask.config.set({"dataframe.convert-string": False})`` before the frame is made.
 
     Examples
     --------

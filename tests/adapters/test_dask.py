@@ -1,5 +1,6 @@
 """Batches on a local cluster with worker processes."""
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -39,3 +40,35 @@ def test_states_that_dask_has_turned_into_text():
         lazyjt.LazyPropagation(net), dd.from_pandas(pd.DataFrame({"B": [True, None, False]}))
     )
     assert answers["B=True"].compute().tolist() == [1, 0.75, 0]
+
+
+@pytest.fixture
+def mixed():
+    net = lazyjt.BayesianNetwork()
+    net.add_discrete("N", [1, 2], [0.25, 0.75])
+    densities = [lazyjt.MoTBF.polynomial([1], (0, 1)), lazyjt.MoTBF.polynomial([0, 2], (0, 1))]
+    net.add_continuous("X", densities, ["N"])
+    return lazyjt.LazyPropagation(net)
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "as_text"),
+    [
+        ("N", pd.Series([1.0, None, 2.0, 2], dtype=object), True),
+        ("X", pd.Series([0.1 + 0.2, None, 1e-9, 1], dtype=object), True),
+        ("N", pd.Categorical([2, 1, None, 2], [2, 1, 5]), True),
+        ("N", pd.array([2, 1, None, 2], "Int64"), True),
+        ("X", pd.Series([lazyjt.Interval(0, 0.5), None, 0.2, 0.3]), False),
+    ],
+)
+def test_kinds_of_column_with_empty_partitions(mixed, name, column, as_text):
+    cases = pd.DataFrame({name: column}).set_axis(pd.date_range("2020", periods=4, tz="UTC"))
+    with dask.config.set({"dataframe.convert-string": as_text}):
+        parts = [cases.iloc[:0], cases.iloc[:3], cases.iloc[:0], cases.iloc[3:]]
+        lazy = lazyjt.query_dask(mixed, dd.from_map(lambda number: parts[number], range(4)))
+        pd.testing.assert_frame_equal(lazy.compute(), mixed.query_batch(cases).to_frame(), check_freq=False)
+
+
+def test_divisions_are_kept(mixed):
+    cases = dd.from_pandas(pd.DataFrame({"N": [1, 2, 2, 1]}), npartitions=2)
+    assert lazyjt.query_dask(mixed, cases).divisions == cases.divisions

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, cast
 
 import numpy as np
@@ -59,8 +60,12 @@ class StandIn(Inference):  # type: ignore[misc]
         variables: Iterable[Hashable] | None,
         evidence: Any,
         virtual_evidence: Iterable[Any] | None = None,
+        numbered: bool = True,
     ) -> tuple[list[Hashable], dict[Hashable, Any]]:
-        """The targets and the evidence, checked as pgmpy checks them."""
+        """The targets and the evidence, checked as pgmpy checks them.
+
+        With `numbered`, a state may be given by its position, which pgmpy allows except in a default `query`.
+        """
         if not self._is_discrete:
             raise NotImplementedError(
                 f"{type(self).__name__} is not supported for {type(self.model).__name__}. Please use the "
@@ -83,8 +88,16 @@ class StandIn(Inference):  # type: ignore[misc]
         if type(evidence) is not dict or evidence != observed:
             observed = dict(evidence)
             for name, state in observed.items():
-                self._position(name, state)
+                if numbered and isinstance(state, Integral):
+                    observed[name] = self._by_number(name, state)
+                self._position(name, observed[name])
         return targets, self._with_likelihoods(observed, virtual_evidence) if virtual_evidence else observed
+
+    def _by_number(self, name: Hashable, number: Any) -> Hashable:
+        """Only where the states are words: among other states, a number could be meant as a name."""
+        states = self._variables[name].states if name in self._variables else ()
+        is_position = 0 <= number < len(states) and all(isinstance(state, str) for state in states)
+        return states[int(number)] if is_position else number
 
     def _position(self, name: Hashable, state: Hashable) -> int:
         find_variable(self._variables, name)

@@ -46,7 +46,8 @@ class VariableElimination(StandIn, inference.VariableElimination):  # type: igno
 
         As in pgmpy, those of a Markov network or a factor graph are not normalised.
         """
-        targets, findings = self._arguments(variables, evidence, virtual_evidence)
+        numbered = not isinstance(elimination_order, str) or elimination_order != "greedy"
+        targets, findings = self._arguments(variables, evidence, virtual_evidence, numbered)
         self._check_order(elimination_order, targets, evidence)
         return self._factors(targets, findings, joint, not isinstance(self.model, _UNNORMALIZED))
 

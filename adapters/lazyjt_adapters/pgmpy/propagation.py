@@ -47,7 +47,7 @@ class BeliefPropagation(StandIn, inference.BeliefPropagation):  # type: ignore[m
         show_progress: bool = True,
     ) -> Any:
         """The joint `DiscreteFactor` of the variables, or with ``joint=False`` a dict of their marginals."""
-        return self._factors(*self._arguments(variables, evidence, virtual_evidence), joint)
+        return self._factors(*self._arguments(variables, evidence, virtual_evidence, numbered=False), joint)
 
     def map_query(
         self,

@@ -10,7 +10,7 @@ from pgmpy import inference, models
 from pgmpy.factors import factor_product
 from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
 
-from lazyjt import AccuracyError, BayesianNetwork, ImpossibleEvidenceError, LazyPropagation, to_pgmpy
+from lazyjt import AccuracyError, BayesianNetwork, ImpossibleEvidenceError, LazyPropagation, load, to_pgmpy
 from lazyjt.pgmpy import BeliefPropagation, VariableElimination, predict, predict_probability
 
 ENGINES = [VariableElimination, BeliefPropagation]
@@ -192,3 +192,18 @@ def test_an_impossible_row_keeps_its_gaps(ab):
 def test_predict_needs_some_but_not_all_variables(ab, columns):
     with pytest.raises(ValueError, match=r"Nothing to predict|no variable 'D'"):
         predict(ab, pd.DataFrame(0, [0], columns))
+
+
+def test_states_may_be_numbered_where_pgmpy_allows_it():
+    model = to_pgmpy(load("examples/models/garden.xmlbif"))
+    ours, theirs = VariableElimination(model), inference.VariableElimination(model)
+    for number in (0, 1):
+        case = {"variables": ["Season"], "evidence": {"Rain": number}, "show_progress": False}
+        assert ours.map_query(**case) == theirs.map_query(**case)
+        assert BeliefPropagation(model).map_query(**case) == theirs.map_query(**case)
+        assert ours.query(**case, elimination_order="MinFill") == theirs.query(
+            **case, elimination_order="MinFill"
+        )
+        for engine in (ours, theirs):
+            with pytest.raises(KeyError):
+                engine.query(**case)
