@@ -81,7 +81,8 @@ def weights(table: ArrayLike, axes: Sequence[ParentAxis], owner: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise ModelError(f"{owner} must be a rectangular array of numbers: {error}") from None
     check_shape(values.shape, axes, owner)
-    if not (values.min() >= 0 and values.max() < math.inf):
+    # On small tables, argmin and argmax take far less time than min and max. They stop at NaN too.
+    if not (values.item(values.argmin()) >= 0 and values.item(values.argmax()) < math.inf):
         position = tuple(np.argwhere(~(np.isfinite(values) & (values >= 0)))[0])
         raise ModelError(
             f"{owner} holds {values[position]}{describe_position(axes, position)}; "
@@ -94,9 +95,9 @@ def probabilities(table: ArrayLike, parents: Sequence[ParentAxis], child: Discre
     """A read-only table whose rows sum to 1. Rows that are off by rounding alone stay bit for bit."""
     owner = f"The table of {child.name!r}"
     values = weights(table, (*parents, child), owner)
-    totals = values.sum(axis=-1, keepdims=True)
+    totals = np.add.reduce(values, axis=-1, keepdims=True)
     gaps = np.abs(totals - 1)
-    worst, rounding = gaps.max(), (child.size + 2) * EPSILON
+    worst, rounding = gaps.item(gaps.argmax()), (child.size + 2) * EPSILON
     if worst > TOTAL_SLACK + rounding:
         position = np.unravel_index(gaps.argmax(), gaps.shape)
         raise ModelError(

@@ -103,15 +103,18 @@ class _Reader:
         return self._strings.get(word, word)
 
     def _words(self, text: str) -> list[str]:
-        return [self._strings.get(word, word) for word in split_words(text)]
+        return self._unquoted(split_words(text))
 
     def _phrases(self, text: str) -> list[str]:
         """Names between commas. pgmpy writes them with spaces inside and no quotes."""
-        return [self._strings.get(phrase, phrase) for phrase in map(str.strip, text.split(","))]
+        return self._unquoted(list(map(str.strip, text.split(","))))
+
+    def _unquoted(self, words: list[str]) -> list[str]:
+        return list(map(self._strings.get, words, words)) if self._strings else words
 
     def _names(self, text: str) -> list[str]:
         phrases, known = self._phrases(text), self._outline.declarations
-        if all(phrase in known for phrase in phrases):
+        if all(map(known.__contains__, phrases)):
             return phrases
         return [
             word if word in known else self._by_any_case.get(word.lower(), word) for word in self._words(text)
@@ -141,7 +144,8 @@ class _Reader:
             if len(states) != int(size) or not all(states) or QUOTED in listed:
                 raise FormatError(f"{name!r} declares {size} states, but lists {self._words(listed)[:20]}.")
         variable = self._outline.declare(name, states, line)
-        restore_labels(variable, [" ".join(self._words(text)) for text in properties])
+        if properties:
+            restore_labels(variable, [" ".join(self._words(text)) for text in properties])
 
     def _entries(self) -> tuple[Entries, list[str]]:
         """The block's numbers, and its rows' labels, which can be split only when the parents are known."""
@@ -168,15 +172,16 @@ class _Reader:
         names = self._names(child)
         if not (head.startswith("(") and head.endswith(")") and names) or (bar and len(names) > 1):
             raise FormatError("Expected 'probability ( child | parents )', with one child.")
-        return names + self._names(parents)
+        return names + self._names(parents) if bar else names
 
     def _labels(self, labels: list[str], parents: list[str]) -> list[list[str]]:
         if self._strings:
             split = [self._words(label) for label in labels]
         else:
             split = [label.replace(",", " ").split() for label in labels]
+        count = len(parents)
         return [
-            words if len(words) == len(parents) else self._phrases(label)
+            words if len(words) == count else self._phrases(label)
             for words, label in zip(split, labels, strict=True)
         ]
 

@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from lazyjt.arrays import Ints
 from lazyjt.errors import FormatError, ModelError, suggest
 from lazyjt.models.bayesian import BayesianNetwork
 from lazyjt.models.conditionals import Conditional
@@ -34,11 +36,14 @@ class Declaration:
     states: Sequence[Hashable] | None
     place: Place
 
-    def index(self, state: Hashable) -> int:
-        """The position of a state, as the source spells it."""
-        if state not in self.positions:
-            raise FormatError(f"{self.key!r} has no state {state!r}. {suggest(state, self.positions)}")
-        return self.positions[state]
+    def indices(self, states: Sequence[Hashable]) -> Ints:
+        """The positions of states, as the source spells them."""
+        try:
+            return np.fromiter(map(self.positions.__getitem__, states), np.int64, len(states))
+        except KeyError as error:
+            (state,) = error.args
+            hint = suggest(state, self.positions)
+            raise FormatError(f"{self.key!r} has no state {state!r}. {hint}") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +116,8 @@ class Outline:
         splits: Splits | None = None,
     ) -> None:
         """Note a distribution, as `add_discrete` or `add_continuous` takes it."""
-        for known in (key, *parents):
-            self.find(known)
+        for unknown in filterfalse(self.declarations.__contains__, (key, *parents)):
+            self.find(unknown)
         if len(set(parents)) < len(parents):
             raise FormatError(f"The parents of {key!r} must differ; they are {list(parents)}.")
         if key in self._definitions:
@@ -158,7 +163,7 @@ def parents_first(parents: Mapping[Hashable, Sequence[Hashable]]) -> Iterator[Ha
         path = {} if start in done else {start: iter(parents[start])}
         while path:
             child = next(reversed(path))
-            parent = next((parent for parent in path[child] if parent not in done), None)
+            parent = next(filterfalse(done.__contains__, path[child]), None)
             if parent is None:
                 done.add(path.popitem()[0])
                 yield child

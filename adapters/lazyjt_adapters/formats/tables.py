@@ -56,7 +56,7 @@ class Entries:
         places, values = self._listed(given, outline.find(child))
         counts = np.bincount(places, minlength=math.prod(shape[:-1]))
         table = np.empty((counts.size, shape[-1]))
-        if counts.max() > 1:
+        if np.count_nonzero(counts) < places.size:
             raise FormatError(f"The table of {child!r} repeats the row {_label(given, counts.argmax())}.")
         if "default" in self.whole:
             table[:] = shaped(self.whole["default"], shape[-1:], child)
@@ -89,11 +89,11 @@ def _read_rows(
         raise FormatError(
             f"A row of {child.key!r} has {len(rows[0])} numbers for its {len(child.positions)} states."
         )
-    places = np.zeros(len(rows), dtype=np.int64)
-    for parent, column in zip(parents, zip(*labels, strict=True), strict=False):
-        positions = {state: parent.index(state) for state in set(column)}
-        places = places * len(parent.positions) + np.fromiter(map(positions.get, column), np.int64, len(rows))
-    return places, values
+    if not (parents and rows):
+        return np.zeros(len(rows), dtype=np.int64), values
+    columns = zip(parents, zip(*labels, strict=True), strict=True)
+    positions = [parent.indices(column) for parent, column in columns]
+    return np.ravel_multi_index(positions, [len(parent.positions) for parent in parents]), values
 
 
 def _label(parents: list[Declaration], place: np.intp) -> str:

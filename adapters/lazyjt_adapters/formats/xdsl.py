@@ -93,7 +93,7 @@ def _deterministic(outline: Outline, child: str, parents: list[str], node: Eleme
         raise FormatError(
             f"{child!r} has {len(results)} resulting states, but needs {math.prod(shape[:-1])}."
         )
-    chosen = np.array(list(map(outline.find(child).index, results)))
+    chosen = outline.find(child).indices(results)
     return np.array(chosen[:, None] == np.arange(shape[-1]), np.float64).reshape(shape)
 
 
