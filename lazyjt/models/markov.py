@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
 from typing import Self
 
 from numpy.typing import ArrayLike
 
 from lazyjt.errors import ModelError
 from lazyjt.functions.motbf import MoTBF
-from lazyjt.functions.quadrature import read_only
 from lazyjt.models.network import Network
+from lazyjt.models.potential_conditional import checked_potential
 from lazyjt.models.validation import Splits, axes_of, weights
-from lazyjt.potentials.evaluation import describe
-from lazyjt.potentials.factors import Factor, Table
-from lazyjt.potentials.indexing import renamed
+from lazyjt.potentials.factors import Table
 from lazyjt.potentials.potential import Potential
-from lazyjt.potentials.signs import find_negative
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable
 
 
@@ -95,25 +91,3 @@ class MarkovNetwork(Network):
     def _add(self, variable: Variable) -> None:
         self._check_new(variable)
         self._variables[variable.name] = variable
-
-
-def checked_potential(potential: Potential, scope: tuple[Variable, ...], owner: str) -> Potential:
-    """The potential, if it is over the network's own variables and not negative."""
-    if set(potential.variables.values()) != set(scope):
-        raise ModelError(
-            f"{owner} is a potential over {list(potential.variables.values())}, "
-            f"but the network's variables are {list(scope)}."
-        )
-    if dip := find_negative(potential.factors):
-        raise ModelError(
-            f"{owner} is negative in places; it must not be. "
-            f"It is {dip.value:.3g}{describe(potential.variables, dip.point)}."
-        )
-    return Potential(map(_private, renamed(potential.factors, potential.indices)))
-
-
-def _private(factor: Factor) -> Factor:
-    """A copy that its maker cannot change, without a promise about its head that may not hold here."""
-    if isinstance(factor, Table):
-        return Table(factor.axes, read_only(factor.values))
-    return replace(factor, choice=factor.choice.copy(), is_density=False)

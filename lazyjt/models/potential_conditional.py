@@ -1,20 +1,45 @@
-"""Any SP-factorized potential as a conditional distribution."""
+"""Checking an SP-factorized potential that is to be a factor or a conditional distribution."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from lazyjt.arrays import Floats
 from lazyjt.errors import ModelError
+from lazyjt.functions.quadrature import read_only
 from lazyjt.models.conditionals import PotentialConditional
-from lazyjt.models.markov import checked_potential
 from lazyjt.models.validation import TOTAL_SLACK
-from lazyjt.potentials.evaluation import evaluate, probes
-from lazyjt.potentials.factors import Table
+from lazyjt.potentials.evaluation import describe, evaluate, probes
+from lazyjt.potentials.factors import Factor, Table
+from lazyjt.potentials.indexing import renamed
 from lazyjt.potentials.potential import Potential
-from lazyjt.potentials.signs import find_below
+from lazyjt.potentials.signs import find_below, find_negative
 from lazyjt.potentials.summation import contract_tables
 from lazyjt.potentials.variables import Variable
 
 _ROUNDING = 1e-11
+
+
+def checked_potential(potential: Potential, scope: tuple[Variable, ...], owner: str) -> Potential:
+    """The potential, if it is over the network's own variables and not negative."""
+    if set(potential.variables.values()) != set(scope):
+        raise ModelError(
+            f"{owner} is a potential over {list(potential.variables.values())}, "
+            f"but the network's variables are {list(scope)}."
+        )
+    if dip := find_negative(potential.factors):
+        raise ModelError(
+            f"{owner} is negative in places; it must not be. "
+            f"It is {dip.value:.3g}{describe(potential.variables, dip.point)}."
+        )
+    return Potential(map(_private, renamed(potential.factors, potential.indices)))
+
+
+def _private(factor: Factor) -> Factor:
+    """A copy that its maker cannot change, without a promise about its head that may not hold here."""
+    if isinstance(factor, Table):
+        return Table(factor.axes, read_only(factor.values))
+    return replace(factor, choice=factor.choice.copy(), is_density=False)
 
 
 def potential_conditional(

@@ -16,7 +16,7 @@ from lazyjt.functions.quadrature import legendre_transform, unit_legendre, unit_
 _BERNSTEIN_TERMS = 8  # beyond these, the change of basis would magnify rounding
 _NEGLIGIBLE = 1e-14
 _MOST_ROUNDS = 400
-_LEAST_WORK, _WORK_PER_VALUE = 2**22, 16
+_LEAST_WORK, _WORK_PER_VALUE = 2**20, 16
 
 
 def lowest_corner(values: Floats, level: float) -> tuple[int, Floats]:
