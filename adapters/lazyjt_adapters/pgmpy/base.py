@@ -6,11 +6,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
+from operator import is_not
 from typing import Any, cast
 
 import numpy as np
 from networkx import NetworkXError
-from pgmpy import models
+from pgmpy import config, models
 from pgmpy.factors.discrete import DiscreteFactor
 from pgmpy.inference import Inference
 
@@ -39,7 +40,7 @@ class _Case:
 
 
 class StandIn(Inference):  # type: ignore[misc]
-    """An engine with pgmpy's manners. It keeps the model as it was when the engine was made."""
+    """An engine with pgmpy's manners. Like pgmpy's, it sees later changes to the model's tables."""
 
     def __init__(self, model: Any) -> None:
         # pgmpy's own check of the model is quadratic, and refuses states that are only in another order.
@@ -47,13 +48,34 @@ class StandIn(Inference):  # type: ignore[misc]
         self._is_discrete = not isinstance(
             model, models.LinearGaussianBayesianNetwork | models.FunctionalBayesianNetwork
         )
+        self.variables = model.nodes()
+        if self._is_discrete:
+            self._load()
+
+    def _tables(self) -> tuple[list[Any], list[Any]]:
+        """The model's factors and their numbers."""
+        model = self.model
+        factors = list(model.cpds if hasattr(model, "cpds") else model.factors)
+        if config.get_backend() == "numpy":
+            return factors, [factor.values.tobytes() for factor in factors]
+        return factors, [factor.values.tolist() for factor in factors]
+
+    def _load(self) -> None:
+        self._net = from_pgmpy(self.model)
+        self._engine = LazyPropagation(self._net)
+        self._variables = cast(dict[Hashable, DiscreteVariable], dict(self._net.variables))
+        if isinstance(self.model, models.ClusterGraph):
+            self.variables = set(self._variables)
         self._case = _Case({})
         self._templates: dict[Hashable, list[tuple[str, Any]]] = {}
-        if self._is_discrete:
-            self._net = from_pgmpy(model)
-            self._engine = LazyPropagation(self._net)
-            self._variables = cast(dict[Hashable, DiscreteVariable], dict(self._net.variables))
-        self.variables = set(self._variables) if isinstance(model, models.ClusterGraph) else model.nodes()
+        for derived in ("_cost_of_all", "_tree", "junction_tree"):
+            self.__dict__.pop(derived, None)
+        self._loaded = self._tables()
+
+    def _follow_changes(self) -> None:
+        factors, numbers = self._tables()
+        if numbers != self._loaded[1] or any(map(is_not, factors, self._loaded[0])):
+            self._load()
 
     def _arguments(
         self,
@@ -71,6 +93,7 @@ class StandIn(Inference):  # type: ignore[misc]
                 f"{type(self).__name__} is not supported for {type(self.model).__name__}. Please use the "
                 "'predict' method of the model, or lazyjt.LazyPropagation(lazyjt.from_pgmpy(model))."
             )
+        self._follow_changes()
         if isinstance(variables, str) or isinstance(evidence, str):
             raise TypeError("variables must be a list of names, and evidence a dict of names and states.")
         targets, evidence = list(() if variables is None else variables), {} if evidence is None else evidence

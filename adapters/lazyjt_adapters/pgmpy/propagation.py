@@ -65,6 +65,7 @@ class BeliefPropagation(StandIn, inference.BeliefPropagation):  # type: ignore[m
 
     def calibrate(self) -> None:
         """Make each clique's and separator's belief its unnormalised marginal."""
+        self._follow_changes()
         posterior: Any = self._engine.query({}, [])
         weight = total_weight(posterior.log_partition)
         beliefs = {c: self._factor(c, posterior.joint(list(c)).probabilities * weight) for c in self._tree}
@@ -72,6 +73,7 @@ class BeliefPropagation(StandIn, inference.BeliefPropagation):  # type: ignore[m
 
     def max_calibrate(self) -> None:
         """Make each clique's and separator's belief its max-marginal."""
+        self._follow_changes()
         beliefs = dict(zip(self._tree, self._clique_factors(), strict=True))
         edges = list(nx.dfs_edges(self._tree))
         upward = {}

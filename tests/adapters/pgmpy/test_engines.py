@@ -207,3 +207,17 @@ def test_states_may_be_numbered_where_pgmpy_allows_it():
         for engine in (ours, theirs):
             with pytest.raises(KeyError):
                 engine.query(**case)
+
+
+@pytest.mark.parametrize("kind", ENGINES)
+def test_later_changes_to_the_model_are_seen_as_in_pgmpy(kind):
+    model = random_model(0)
+    ours, theirs = kind(model), inference.VariableElimination(model)
+    query = ["v0"], {"v6": "a"}
+    assert_same(ours.query(*query), theirs.query(*query))
+    old = model.get_cpds("v0")
+    old.values[:] = old.values[::-1].copy()
+    assert_same(ours.query(*query), theirs.query(*query))
+    even = np.full((old.variable_card, 1), 1 / old.variable_card)
+    model.add_cpds(TabularCPD("v0", old.variable_card, even, state_names=old.state_names))
+    assert_same(ours.query(*query), theirs.query(*query))
