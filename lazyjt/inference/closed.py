@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lazyjt.arrays import Floats, Ints
-from lazyjt.errors import ResourceError
+from lazyjt.errors import ModelError
 from lazyjt.execution.constants import AxisTable
 from lazyjt.execution.program import Supplied
 from lazyjt.gaussian.mixture import GaussianMixture, mixture_moments
 from lazyjt.inference.posterior import Readers
-from lazyjt.inference.row_blocks import Columns, RowBlocks
-from lazyjt.inference.solver import Case, Findings
+from lazyjt.inference.row_blocks import RowBlocks
+from lazyjt.inference.solver import Case, Columns, Findings
 from lazyjt.marginals import DiscreteMarginal, PointMass
 from lazyjt.propagation.propagator import Propagator
 from lazyjt.propagation.settings import Settings
@@ -42,38 +44,37 @@ class ClosedQuery:
     """
 
     def __init__(self, form: ClosedForm, lowered: Lowered, targets: list[int], settings: Settings) -> None:
-        self._form, self._lowered, self._targets = form, lowered, targets
-        self._observed, self._known = form.observed, form.known
+        self.form, self.lowered, self.targets = form, lowered, targets
         scopes = [
             *[(n,) for n in targets if lowered.sizes[n]],
             *[tuple(b.sizes) for b in form.blocks if b.hidden],
         ]
         outputs = list(dict.fromkeys(filter(None, scopes)))
         # The result's sign, which is 1, serves as the weight of a lone configuration.
-        self._spans: dict[tuple[int, ...], slice] = {(): slice(-2, -1)}
+        self.spans: dict[tuple[int, ...], slice] = {(): slice(-2, -1)}
         start = 0
         for scope in outputs:
-            self._spans[scope] = slice(start, start := start + math.prod([lowered.sizes[n] for n in scope]))
-        self._propagator = None
+            self.spans[scope] = slice(start, start := start + math.prod([lowered.sizes[n] for n in scope]))
+        self.propagator = None
         if form.tables:
             present = {axis for table in form.tables for axis in table.axes}
             sizes = [size if axis in present else 1 for axis, size in enumerate(lowered.sizes)]
-            self._propagator = Propagator(sizes, form.tables, outputs, settings, range(form.varying))
+            self.propagator = Propagator(sizes, form.tables, outputs, settings, range(form.varying))
 
     @property
     def nbytes(self) -> int:
         """Roughly the memory that it takes."""
-        tables = sum(table.values.nbytes for table in self._form.tables)
-        return 4 * tables + sum(block.nbytes for block in self._form.blocks) + 300 * len(self._lowered.sizes)
+        tables = sum(table.values.nbytes for table in self.form.tables)
+        return 4 * tables + sum(block.nbytes for block in self.form.blocks) + 300 * len(self.lowered.sizes)
 
     @cached_property
     def readers(self) -> Readers:
         """How to read the marginals from a flat result."""
-        variables, blocks, start = self._lowered.variables, self._form.blocks, len(self._observed)
+        variables, blocks, start = self.lowered.variables, self.form.blocks, len(self.form.observed)
         offset = start + sum(block.count * len(block.hidden) for block in blocks)
-        spans = {a: slice(s.start + offset, s.stop + offset) if a else s for a, s in self._spans.items()}
+        spans = {a: slice(s.start + offset, s.stop + offset) if a else s for a, s in self.spans.items()}
         found: dict[int, Any] = {
-            n: (_point_mass, None, slice(i, i + 1)) for i, n in enumerate(self._observed)
+            n: (_point_mass, None, slice(i, i + 1)) for i, n in enumerate(self.form.observed)
         }
         whole = slice(None)
         for block in blocks:
@@ -84,14 +85,14 @@ class ClosedQuery:
                 start = stop
         return {
             variables[n].name: found.get(n) or (DiscreteMarginal, variables[n], spans[n,])
-            for n in self._targets
+            for n in self.targets
         }
 
     def answer(self, findings: Findings) -> Floats | None:
         """The flat result; None if the evidence is impossible or meets an invalid conditional."""
-        numbers, propagator = self._lowered.numbers, self._propagator
+        numbers, propagator = self.lowered.numbers, self.propagator
         values = {numbers[name]: (value,) for name, value in findings.items() if type(value) is float}
-        supplied, log_scale, means = self._form.evaluate(values, 1)
+        supplied, log_scale, means = self.form.evaluate(values, 1)
         if not math.isfinite(log_scale[0]):
             return None
         result = _CERTAIN
@@ -103,52 +104,66 @@ class ClosedQuery:
                 elif isinstance(finding, int):
                     states[numbers[name]] = finding
             result = propagator.run(states, supplied)
-        flat = np.concatenate([[values[n][0] for n in self._observed], *means, result], axis=None)
+        flat = np.concatenate([[values[n][0] for n in self.form.observed], *means, result], axis=None)
         flat[-1] = flat[-1] + log_scale[0] if findings else 0.0
         flat.setflags(write=False)
         return flat if flat[-1] > -math.inf else None
 
     @cached_property
-    def _row_blocks(self) -> RowBlocks | None:
-        if not (propagator := self._propagator):
-            return None
-        case = Case(propagator, propagator.unobserved, {}, None, {})
-        blocks = RowBlocks(case, self._known, range(self._form.varying))
-        if blocks.single.plan.multiply_adds > _MOST_MULTIPLY_ADDS:
-            raise ResourceError("One plan for all rows would be too heavy.")
-        blocks.prepare(propagator.settings.resources.workers)
-        return blocks
+    def together(self) -> ClosedRows | None:
+        """What answers many rows at once, unless one plan for all of them would be too heavy."""
+        blocks = None
+        if propagator := self.propagator:
+            if propagator.compiler.whole.tree is None:
+                return None
+            case = Case(propagator, propagator.unobserved, {}, None, {})
+            blocks = RowBlocks(case, self.form.known, range(self.form.varying))
+            resources, single = propagator.settings.resources, blocks.single
+            if single.plan.multiply_adds > _MOST_MULTIPLY_ADDS or not resources.allows(
+                single.layout.peak_bytes
+            ):
+                return None
+            blocks.prepare(resources.workers)
+        return ClosedRows(self, blocks)
 
-    @property
-    def cases_at_once(self) -> int:
-        """As many cases for `answers` as keep its arrays in cache. ResourceError if rows are better alone."""
-        step = self._row_blocks.rows if self._row_blocks else 16
-        return max(min(_CACHE_ENTRIES // (self._form.entries + 1), _MOST_CASES) // step, 1) * step
 
-    def answers(self, columns: Columns, cases: int) -> Floats:
-        """For each case a column: discrete targets' probabilities, others' mean and std, the log weight.
+class ClosedRows:
+    """A `Together` for the rows of one `ClosedQuery`."""
 
-        That weight is NaN for a case that needs a query of its own.
-        """
-        numbered = {self._lowered.numbers[name]: column for name, column in columns.items()}
-        tables, log_scale, means = self._form.evaluate({n: numbered[n] for n in self._observed}, cases)
+    def __init__(self, query: ClosedQuery, blocks: RowBlocks | None) -> None:
+        self._query, self._blocks, entries = query, blocks, query.form.entries + 1
+        self.rows = blocks.rows if blocks else 16
+        self.nanoseconds = 10.0 * entries + (0.15 * blocks.single.plan.multiply_adds if blocks else 0.0)
+        self._at_once = max(min(_CACHE_ENTRIES // entries, _MOST_CASES) // self.rows, 1) * self.rows
+
+    def fill(self, columns: Columns, numbers: Floats) -> None:
+        numbered = {self._query.lowered.numbers[name]: column for name, column in columns.items()}
+        for start in range(0, numbers.shape[1], self._at_once):
+            rows = slice(start, start + self._at_once)
+            try:
+                self._fill({number: column[rows] for number, column in numbered.items()}, numbers[:, rows])
+            except ModelError:  # perhaps for a state that a row rules out
+                numbers[-1, rows] = np.nan
+
+    def _fill(self, columns: Mapping[int, NDArray[Any]], numbers: Floats) -> None:
+        form, spans, cases = self._query.form, self._query.spans, numbers.shape[1]
+        tables, log_scale, means = form.evaluate(columns, cases)
         result: Floats = _CERTAIN[:, None]
-        if blocks := self._row_blocks:
-            positions = {n: numbered[n] for n in self._known}
-            result = np.hstack([part for _, part in blocks.results(positions, cases, partial(_take, tables))])
-        moments: dict[int, Any] = {n: (numbered[n], 0.0) for n in self._observed}
+        if self._blocks:
+            parts = self._blocks.results({n: columns[n] for n in form.known}, cases, partial(_take, tables))
+            result = np.hstack([part for _, part in parts])
+        moments: dict[int, Any] = {n: (columns[n], 0.0) for n in form.observed}
         with np.errstate(all="ignore"):
-            for block, centres in zip(self._form.blocks, means, strict=True):
+            for block, centres in zip(form.blocks, means, strict=True):
                 if block.hidden:
-                    weights, stds = result[self._spans[tuple(block.sizes)], None], block.conditioning.stds
+                    weights, stds = result[spans[tuple(block.sizes)], None], block.conditioning.stds
                     mean, variance = mixture_moments(weights, centres, stds[..., None])
                     moments.update(zip(block.hidden, zip(mean, np.sqrt(variance), strict=True), strict=True))
-            log_weight = np.where(np.isfinite(log_scale), result[-1] + log_scale, np.nan)
-        rows = [row for n in self._targets for row in moments.get(n) or result[self._spans[n,]]]
-        numbers = np.empty((len(rows) + 1, cases))
-        for i, row in enumerate([*rows, log_weight]):
+            numbers[-1] = np.where(np.isfinite(log_scale), result[-1] + log_scale, np.nan)
+        for i, row in enumerate(
+            [row for n in self._query.targets for row in moments.get(n) or result[spans[n,]]]
+        ):
             numbers[i] = row
-        return numbers
 
 
 def _take(tables: Supplied, rows: Ints) -> Supplied:

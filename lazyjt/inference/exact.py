@@ -1,7 +1,7 @@
 """The solver of explicit networks, whose answers are exact."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,8 +14,9 @@ from lazyjt.inference.cancellation import CancellationCheck
 from lazyjt.inference.posterior import Posterior, Readers, ready_reader
 from lazyjt.inference.readings import MoTBFMarginal
 from lazyjt.inference.sampling import sample
-from lazyjt.inference.solver import Case, Findings, Names, impossible
+from lazyjt.inference.solver import Case, Findings, Names, Together, impossible
 from lazyjt.inference.symbolic import joint_density, potentials_at
+from lazyjt.inference.tabulated_rows import TabulatedRows
 from lazyjt.inference.tabulation import Tabulation
 from lazyjt.marginals import DiscreteMarginal, PointMass
 from lazyjt.models.bayesian import BayesianNetwork
@@ -24,6 +25,7 @@ from lazyjt.models.network import Network
 from lazyjt.potentials.potential import Potential
 from lazyjt.propagation.propagator import Propagator, Wanted
 from lazyjt.propagation.settings import Settings
+from lazyjt.store import Store
 
 _NO_WEIGHT = -math.inf
 
@@ -31,13 +33,16 @@ _NO_WEIGHT = -math.inf
 class ExactSolver:
     """A `Solver` for tables, MoTBFs and SP-factorized potentials."""
 
-    def __init__(self, network: Network, settings: Settings, tolerance: float) -> None:
+    def __init__(
+        self, network: Network, settings: Settings, tolerance: float, given: Collection[Hashable] = ()
+    ) -> None:
         self.network, self.variables, self.tolerance = network, dict(network.variables), tolerance
-        self.tabulation = model = Tabulation(network, settings.resources)
+        self.tabulation = model = Tabulation(network, settings.resources, given)
         replaceable = [number for placements in model.placements.values() for number in placements]
         self.propagator = Propagator(model.sizes, model.tables, model.outputs, settings, replaceable)
         self.cancellation = CancellationCheck(self.propagator) if model.is_signed else None
         self._axes, self._unobserved = model.axes, self.propagator.unobserved
+        self._batches = Store()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ExactSolver, (self.network, self.propagator.settings, self.tolerance)
@@ -106,6 +111,29 @@ class ExactSolver:
                 make, reading, span = readers[name]
                 narrowed[name] = (make, reading.within(finding.low, finding.high), span)
         return narrowed
+
+    @cached_property
+    def deciding(self) -> set[Hashable]:
+        meshes = self.tabulation.meshes if self.propagator.settings.may_change_tree else {}
+        return {name for name, mesh in meshes.items() if mesh.nodes}
+
+    def together(
+        self, names: Names, gappy: Names, targets: Names | None, example: Callable[[], Findings]
+    ) -> Together | None:
+        if self.cancellation or any(mesh.can_underflow for mesh in self.tabulation.meshes.values()):
+            return None
+        given = frozenset(self.deciding.intersection(names).difference(gappy))
+
+        def prepare() -> TabulatedRows | None:
+            solver = (
+                ExactSolver(self.network, self.propagator.settings, self.tolerance, given) if given else self
+            )
+            if solver.propagator.compiler.whole.tree is None:
+                return None
+            rows = TabulatedRows(solver, list(names), targets)
+            return rows if rows.prepare(self, example()) else None
+
+        return self._batches.fetch((names, given, targets), prepare, lambda made: made.nbytes if made else 0)
 
     def case(self, findings: Findings, targets: Names | None) -> Case:
         return Case(self.propagator, *self.enter(findings), self.wanted(targets), self._axes)

@@ -1,7 +1,7 @@
 """Running one plan on many cases at once, each table carrying an axis of rows."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +9,9 @@ from numpy.typing import NDArray
 from lazyjt.arrays import Floats, Ints
 from lazyjt.execution.constants import AxisTable
 from lazyjt.execution.program import Supplied
-from lazyjt.inference.solver import Case
+from lazyjt.inference.solver import Case, Columns
 from lazyjt.inference.tabulation import Tabulation
 from lazyjt.propagation.compiler import Draft
-
-# By name: positions of states, -1 where missing; or values of a continuous variable, NaN where missing.
-Columns: TypeAlias = Mapping[Hashable, NDArray[Any]]
 
 _MOST_ROWS, _FEWEST_ROWS = 256, 16
 _CACHE_ENTRIES = 2**17

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from lazyjt.arrays import Ints
+from lazyjt.arrays import Floats, Ints
 from lazyjt.errors import EvidenceError, ImpossibleEvidenceError
 from lazyjt.execution.program import Supplied
 from lazyjt.models.evidence import Finding
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 Findings: TypeAlias = Mapping[Hashable, Finding]
 Names: TypeAlias = Sequence[Hashable]
+# By name: positions of states, -1 where missing; or values of a continuous variable, NaN where missing.
+Columns: TypeAlias = Mapping[Hashable, NDArray[Any]]
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +42,19 @@ class Case:
     log_weight: float = 0.0
 
 
+class Together(Protocol):
+    """Answers many rows of a batch at once."""
+
+    nanoseconds: float  # roughly, for each row
+    rows: int  # it works on multiples of this many
+
+    def fill(self, columns: Columns, numbers: Floats) -> None:
+        """Give each row a column: discrete targets' probabilities, others' mean and std, the log weight.
+
+        That weight is NaN for a row that needs a query of its own.
+        """
+
+
 class Solver(Protocol):
     """Answers checked queries on one model. It is safe to share between threads, and it pickles.
 
@@ -52,6 +67,15 @@ class Solver(Protocol):
 
     def query(self, findings: Findings, targets: Names | None) -> Posterior:
         """The targets' marginals; `ImpossibleEvidenceError` if the evidence has no weight."""
+
+    @property
+    def deciding(self) -> Collection[Hashable]:
+        """The variables for which rows that observe them are better kept apart from rows that do not."""
+
+    def together(
+        self, names: Names, gappy: Names, targets: Names | None, example: Callable[[], Findings]
+    ) -> Together | None:
+        """What answers rows that observe the named variables, the `gappy` ones not always, if anything."""
 
     def case(self, findings: Findings, targets: Names | None) -> Case:
         """Tables that are good enough for the joint posterior of the targets, for joints, MAP and plans."""

@@ -1,6 +1,6 @@
 """An explicit network as tables over numbered axes: one for each variable, then the summand indices."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -35,12 +35,16 @@ def _factors(network: Network) -> list[Factor]:
 
 
 class Tabulation:
-    """`factors[i]` is the network's factor that `tables[i]` stands for. Output `i` is variable `i`'s."""
+    """`factors[i]` is the network's factor that `tables[i]` stands for. Output `i` is variable `i`'s.
 
-    def __init__(self, network: Network, resources: Resources) -> None:
+    Every query must observe the continuous variables that are `given`, which spares them their nodes.
+    """
+
+    def __init__(self, network: Network, resources: Resources, given: Collection[Hashable] = ()) -> None:
+        self.given = given
         variables, factors = network.variables, _factors(network)
         continuous = [variable for variable in variables.values() if isinstance(variable, ContinuousVariable)]
-        self.meshes = meshes_of(continuous, factors) if continuous else {}
+        self.meshes = meshes_of(continuous, factors, given) if continuous else {}
         self.axes: dict[Hashable, int] = {name: axis for axis, name in enumerate(variables)}
         self.sizes = [
             v.size if isinstance(v, DiscreteVariable) else self.meshes[v.name].axis.size

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lazyjt.errors import AccuracyError, ImpossibleEvidenceError, ModelError, ResourceError
 from lazyjt.inference.closed import ClosedQuery
 from lazyjt.inference.posterior import Posterior
-from lazyjt.inference.solver import Case, Findings, Names, impossible
+from lazyjt.inference.solver import Case, Findings, Names, Together, impossible
 from lazyjt.marginals import DiscreteMarginal, Marginal, PointMass
 from lazyjt.models.bayesian import BayesianNetwork
 from lazyjt.models.evidence import Finding, Interval
@@ -56,8 +56,8 @@ class TranslatedSolver:
         return self._variables
 
     @cached_property
-    def hybrid(self) -> set[Hashable]:
-        """The variables that are continuous or have a continuous ancestor."""
+    def deciding(self) -> set[Hashable]:
+        """Those that are continuous or have a continuous ancestor, since they may call for a mesh."""
         found: set[int] = set()
         for number, parents in enumerate(self._lowered.parents):
             if not self._lowered.sizes[number] or not found.isdisjoint(parents):
@@ -153,7 +153,7 @@ class TranslatedSolver:
         weigh = partial(self._weigh, findings, variable.name, trial.log_evidence if findings else 0.0)
         return MeshMarginal(shape, solution.error, number not in solution.unsettled, sharpen, weigh)
 
-    def closed(self, evidence: tuple[Hashable, ...], targets: Names | None) -> ClosedQuery | None:
+    def _closed(self, evidence: Names, targets: Names | None) -> ClosedQuery | None:
         """The query that has single values for any continuous evidence, if it needs no mesh."""
 
         def prepare() -> ClosedQuery | None:
@@ -161,11 +161,11 @@ class TranslatedSolver:
             form = closed_form(self._lowered, sorted(self._numbers(evidence)), numbers)
             return ClosedQuery(form, self._lowered, numbers, self._options.settings) if form else None
 
-        key = evidence, targets if targets is None else tuple(targets)
+        key = tuple(evidence), targets if targets is None else tuple(targets)
         return self._options.store.fetch(key, prepare, lambda made: made.nbytes if made else 0)
 
     def query(self, findings: Findings, targets: Names | None) -> Posterior:
-        closed = None if Interval in map(type, findings.values()) else self.closed(tuple(findings), targets)
+        closed = None if Interval in map(type, findings.values()) else self._closed(tuple(findings), targets)
         # It looks at every state, even one that the evidence rules out, so a fault need not be the query's.
         with suppress(ModelError, ResourceError):
             if closed and (flat := closed.answer(findings)) is not None:
@@ -177,6 +177,12 @@ class TranslatedSolver:
             error, log_evidence = max(error, solution.error), solution.trial.log_evidence if findings else 0.0
         named = {self._lowered.variables[n].name: marginals[n] for n in numbers}
         return Posterior.of(self, findings, named, log_evidence, error)
+
+    def together(
+        self, names: Names, gappy: Names, targets: Names | None, example: Callable[[], Findings]
+    ) -> Together | None:
+        closed = self._closed(names, targets) if self.deciding.isdisjoint(gappy) else None
+        return closed.together if closed else None
 
     def case(self, findings: Findings, targets: Names | None) -> Case:
         numbers = self._numbers(targets)

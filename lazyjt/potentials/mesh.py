@@ -8,7 +8,7 @@ interpolate the product of all the basis factors.
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -53,14 +53,18 @@ class Mesh:
 
     @classmethod
     def of(
-        cls, variable: ContinuousVariable, partitions: Iterable[Partition], factors: Sequence[BasisFactor]
+        cls,
+        variable: ContinuousVariable,
+        partitions: Iterable[Partition],
+        factors: Sequence[BasisFactor],
+        given: bool = False,
     ) -> Self:
-        """The coarsest mesh that is exact for these uses of the variable."""
+        """The coarsest mesh that is exact for these uses of the variable; a `given` one needs no nodes."""
         # The first factor carries the weights of the integral, so a density has to be that one.
         factors = sorted(factors, key=lambda factor: not factor.is_density) or [constant_factor(variable)]
         partitions, nodes = tuple(partitions), 0
         points = {*variable.domain, *(point for partition in partitions for point in partition.splits)}
-        if len(factors) > 1 or not is_nonnegative(factors[0]):
+        if not given and (len(factors) > 1 or not is_nonnegative(factors[0])):
             resolutions = [factor.family.resolution() for factor in factors]
             points.update(point for edges, _ in resolutions for point in edges.tolist())
             nodes = max(1 + sum(degree for _, degree in resolutions), 2)  # two, for the variance
@@ -109,7 +113,7 @@ class Mesh:
     def columns(self) -> list[Floats]:
         """For each basis factor, what each member of its family contributes at each position."""
         if not self.nodes:
-            return [np.maximum(self.factors[0].family.integrals(self.edges), 0)]
+            return [np.maximum(factor.family.integrals(self.edges), 0) for factor in self.factors]
         first, *others = (
             np.maximum(factor.family.at_nodes(self.edges, self.nodes), floor).reshape(len(factor.family), -1)
             for factor, floor in zip(self.factors, self._floors, strict=True)
@@ -161,7 +165,9 @@ class Placement:
         return np.ascontiguousarray(columns[self.members, np.arange(self.members.shape[-1])])
 
 
-def meshes_of(variables: Iterable[ContinuousVariable], factors: Iterable[Factor]) -> dict[Hashable, Mesh]:
+def meshes_of(
+    variables: Iterable[ContinuousVariable], factors: Iterable[Factor], given: Container[Hashable] = ()
+) -> dict[Hashable, Mesh]:
     """A mesh for each of the variables, by name."""
     partitions: dict[Hashable, dict[Partition, None]] = defaultdict(dict)
     bases: dict[Hashable, list[BasisFactor]] = defaultdict(list)
@@ -171,4 +177,4 @@ def meshes_of(variables: Iterable[ContinuousVariable], factors: Iterable[Factor]
                 partitions[axis.variable.name][axis] = None
         if isinstance(factor, BasisFactor):
             bases[factor.variable.name].append(factor)
-    return {v.name: Mesh.of(v, partitions[v.name], bases[v.name]) for v in variables}
+    return {v.name: Mesh.of(v, partitions[v.name], bases[v.name], v.name in given) for v in variables}

@@ -124,16 +124,26 @@ def test_entropy_and_mutual_information():
             assert post.mutual_information(a, b) == pytest.approx(h_a + h_b - h_ab, abs=1e-10)
 
 
-@pytest.mark.parametrize("soft", [False, True])
-def test_batches(soft):
+def grouped_cases(rng, model):
+    """Two large groups of rows that observe the same continuous variables, and a few others, shuffled."""
+    names = list(model.breaks)
+    cases = [random_evidence(rng, model, soft=False) for _ in range(24)]
+    for case, observed in zip(cases, [names] * 10 + [names[1:]] * 10, strict=False):
+        case |= {n: rng.uniform(*model.breaks[n][:2]) if n in observed else None for n in names}
+    return [{n: v for n, v in case.items() if v is not None} for case in rng.permutation(cases)]
+
+
+@pytest.mark.parametrize("kind", ["plain", "soft", "grouped"])
+def test_batches(kind):
     for seed in range(24):
         model, rng = random_model(seed), np.random.default_rng(seed)
-        cases = [random_evidence(rng, model, soft) for _ in range(12)]
+        cases = [random_evidence(rng, model, kind == "soft") for _ in range(12)]
+        cases = grouped_cases(rng, model) if kind == "grouped" else cases
         targets = None if seed % 3 else model.names[::-2]
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             batch = lazyjt.LazyPropagation(model.net).query_batch(
-                pd.DataFrame(cases, index=range(12)), targets
+                pd.DataFrame(cases, index=range(len(cases))), targets
             )
         references = [Reference(model, evidence) for evidence in cases]
         assert len(caught) == any(reference.total == 0 for reference in references)
