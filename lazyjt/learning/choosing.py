@@ -29,7 +29,7 @@ class _Choices:
             own = self.parents[child]
             sample = first_sample(self.columns, self.cells, (child, *own)).take(slice(_SELECTION_ROWS))
             found = finalists(validation := Validation(sample), forms)
-            idle = idle_parents(validation, found.best) if prune and len(own) > 1 else []
+            idle = idle_parents(validation, found.best) if prune and own else []
             if not idle and "smooth" in forms and found.explicit:
                 ridge = best_ridge(validation, found.explicit, lambda sizes: self._has_room(child, sizes))
                 if ridge and isinstance(ridge.recipe, Ridge):

@@ -23,6 +23,8 @@ _KINDS = ("discrete", "continuous", "skip")
 _NUMBERS = ("floating", "integer", "mixed-integer-float", "decimal")
 _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period")
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|key|index)$)|[a-z](Id|ID)$")
+_DATE = r"\s*(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d)($|[ T])"
+_DATES = "it holds dates or times; turn them into numbers to use them"
 LARGEST = 1e100
 
 
@@ -128,34 +130,36 @@ def _kind(present: pd.Series) -> str:
 
 def _why_useless(present: pd.Series) -> str | None:
     if pd.api.types.infer_dtype(present) in _TIMES:
-        return "it holds dates or times; turn them into numbers to use them"
+        return _DATES
     distinct, count = _distinct(present), len(present)
+    identifier = f"it looks like an identifier, with {distinct:,} different values in {count:,} rows"
     if distinct <= MOST_NUMERIC_STATES:
         return None
     if holds_numbers(present):
         values = _numbers(present)
         is_serial = distinct == count >= 30 and np.ptp(values) < 2 * count
         is_named = distinct > count / 2 and _IDENTIFIER.search(str(present.name))
-        if not (is_serial or is_named) or (values % 1).any():
-            return None
-    else:
-        _refuse_spoilt_numbers(present)
-        if distinct <= min(count / 2, _MOST_STATES):
-            return None
-    return f"it looks like an identifier, with {distinct:,} different values in {count:,} rows"
-
-
-def _refuse_spoilt_numbers(present: pd.Series) -> None:
-    """A few words among many numbers may be missing values, typing errors or states: only the user knows."""
+        return identifier if (is_serial or is_named) and not (values % 1).any() else None
+    is_few = distinct <= min(count / 2, _MOST_STATES)
     if isinstance(present.dtype, pd.CategoricalDtype):
-        return
-    values = pd.Series(present.unique(), dtype=object)
-    words = values[pd.to_numeric(values, errors="coerce").isna()]
-    if 0 < len(words) <= len(values) / 5:
+        return None if is_few else identifier
+    labels = pd.Series(present.unique(), dtype=object).astype(str)
+    if labels.str.match(_DATE).all():
+        return _DATES
+    numbers = pd.to_numeric(labels, errors="coerce")
+    # A few words among many numbers may be missing values, typing errors or states: only the user knows.
+    if 0 < len(words := labels[numbers.isna()]) <= distinct / 5:
         raise ModelError(
             f"The column {present.name!r} holds numbers, but also {words.iloc[0]!r}. Make such cells missing "
             "values, or say in `kinds` that the column is 'discrete' or to 'skip' it."
         )
+    if is_few:
+        return None
+    return (
+        identifier
+        if len(words) or not (numbers % 1).any()
+        else "it holds numbers as text; convert them to use them"
+    )
 
 
 def _numbers(cells: pd.Series) -> Floats:
@@ -200,5 +204,9 @@ def _column(name: Hashable, present: pd.Series, kind: str | Variable) -> Column:
         domain = kind.domain
         if len(outside := values[(values < domain[0]) | (values > domain[1])]):
             raise ModelError(f"The column {name!r} holds {outside[0]}, outside its domain {domain}.")
+    if 0 < np.ptp(values) < 1 / LARGEST:
+        raise ModelError(
+            f"The values of the column {name!r} differ by under {1 / LARGEST:g}; use a smaller unit."
+        )
     grid = Grid.of(values, domain)
     return Column(ContinuousVariable(name, grid.domain), grid)

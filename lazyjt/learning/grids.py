@@ -9,7 +9,9 @@ import numpy as np
 from lazyjt.arrays import Floats, Ints
 from lazyjt.learning.splines import FINEST, Splines
 
-_MARGINS = np.array([1 / 64, 1 / 16, 1 / 4, 1, 3])  # knots beyond the data, in units of its range
+# Knots beyond the data, and the domain's ends, in units of the data's range.
+_MARGINS, _REACH, _WILD_REACH = np.array([1 / 64, 1 / 16, 1 / 4, 1, 3, 16, 128]), 3, 1000
+_FEW_ROWS, _LEAST_BULK = 30, 1 / 4
 _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2  # quantiles, closer together in the tails
 _CROWDING = 0.6  # knots per unit go with this power of the density: 1 is equal frequency, 0 equal width
 
@@ -44,9 +46,12 @@ class Grid:
             1 - _CROWDING
         )
         knots = np.interp(np.linspace(0, effort.sum(), FINEST + 1), np.append(0, effort.cumsum()), quantiles)
-        reach = _MARGINS[-1] * (high - low)
+        # Where rows are few, or most of the range is tail, the next extreme may be many times the last.
+        bulk = quantiles[_LEVELS.searchsorted(0.9)] - quantiles[_LEVELS.searchsorted(0.1)]
+        is_wild = counts.sum() < _FEW_ROWS or bulk < _LEAST_BULK * (high - low)
+        reach = (_WILD_REACH if is_wild else _REACH) * max(high - low, resolution)
         ends = domain or (float(low - reach), float(high + reach))
-        return cls(np.unique(np.clip(_thinned(knots, low, high, resolution), *ends)), resolution, ends)
+        return cls(np.unique(np.clip(_snapped(knots[1:-1], low, high, resolution), *ends)), resolution, ends)
 
     @property
     def pieces(self) -> int:
@@ -68,19 +73,25 @@ class Grid:
         return self.knots[(np.arange(pieces + 1) * (self.pieces / pieces)).round().astype(np.int64)]
 
     def refined(self, parts: int) -> Grid:
-        """Each piece cut into so many parts, or fewer where they would be far narrower than the rounding."""
-        counts = np.clip(np.diff(self.knots) // (0.499 * self.resolution), 1, parts).astype(np.int64)
+        """Each piece cut into so many parts, or fewer where they would be under a third of the rounding."""
+        counts = np.clip(np.diff(self.knots) // (0.333 * self.resolution), 1, parts).astype(np.int64)
         knots = np.interp(np.arange(counts.sum() + 1), np.append(0, counts.cumsum()), self.knots)
         return Grid(knots, self.resolution, self.domain)
 
     def basis(self, pieces: int) -> Splines:
         """Quadratic splines with so many pieces over the data, and ever wider ones beyond it."""
         if pieces not in self._bases:
-            inner, margins = self.coarse(pieces), _MARGINS[:-1] * self.span
-            margins = margins[margins >= self.resolution]
-            edges = np.concatenate([self.domain, inner[0] - margins, inner, inner[-1] + margins])
+            below, above = (self._margins(self.knots[n + 1] - self.knots[n]) for n in (0, -2))
+            inner = self.coarse(pieces)
+            edges = np.concatenate([self.domain, inner[0] - below, inner, inner[-1] + above])
             self._bases[pieces] = Splines(np.unique(np.clip(edges, *self.domain)), 2)
         return self._bases[pieces]
+
+    def _margins(self, last: float) -> Floats:
+        """Distances of knots from one end. A narrow last piece means a wall there, as at 0 for a count."""
+        margins = _MARGINS * self.span
+        margins = margins[margins >= self.resolution]
+        return np.append(last / 4, margins) if last < 2 * margins[0] else margins
 
     def background(self, basis: Splines) -> Floats:
         """The shares of a vague density: as wide as the data, and falling fast but never to 0 beyond."""
@@ -106,9 +117,7 @@ def _resolution(distinct: Floats, counts: Ints) -> float:
     return float(max(typical, 1024 * np.spacing(abs(distinct).max())))
 
 
-def _thinned(knots: Floats, low: float, high: float, least: float) -> Floats:
-    kept = [low - least / 2]
-    for knot in knots.tolist():
-        if kept[-1] + least <= knot <= high - least / 2:
-            kept.append(knot)
-    return np.array([*kept, high + least / 2])
+def _snapped(knots: Floats, low: float, high: float, step: float) -> Floats:
+    """The knots moved to where rounding passes from one value to the next, and the ends."""
+    inner = low + step * (np.unique(np.floor((knots - low) / step)) + 0.5)
+    return np.array([low - step / 2, *inner[inner < high - 0.49 * step], high + step / 2])

@@ -132,7 +132,9 @@ class Regression:
                 gram = gram_of(design, trust)
             if step == 1:
                 penalties = best_penalties(gates, design, gram, values, trust, typical)
-            location: Floats = np.linalg.solve(gram + np.diag(penalties), design @ (trust * values))
+            location = np.asarray(
+                np.linalg.solve(gram + np.diag(penalties), design @ (trust * values)), np.float64
+            )
             squares = (values - location @ design) ** 2 + least**2
             typical = _median(errors := np.sqrt(squares))
             log_scale = of_scale @ (design @ (weights * np.log(errors + 0.2 * typical)))

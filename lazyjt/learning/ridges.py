@@ -28,20 +28,24 @@ from lazyjt.learning.validation import Trial, Validation, best_of
 
 _PIECES = (1, 2, 4, 8, 16, 24, 32, 48, FINEST, 2 * FINEST, 3 * FINEST, 4 * FINEST)
 _COMBINATIONS = (26_000, 9000, 2500)
-_WORTH_A_RIDGE, _WORTH_CALIBRATION = 0.05, 1.0  # nats for each row
+_WORTH_A_RIDGE, _WORTH_CALIBRATION = 0.05, 0.3  # nats for each row
 _MINOR = 1 / 16  # a parent's effect, as a share of the greatest
 _MOST_ROWS, _STEPS = 20_000, 20
-_SHARPENINGS = np.arange(0, 0.91, 0.05)
+_SHARPNESSES, _WELL_COVERED = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9), 0.91
 _BANDS, _POOLING = 8, 10.0  # ranges of levels that mix the bells alike, and the rows that draw them together
 
 
 @dataclass(frozen=True)
 class Ridge:
-    """A recipe: the gates, the child's splines, and whether the regression takes positive columns' logs."""
+    """A recipe: the gates, the child's splines, and whether the regression takes positive columns' logs.
+
+    `sharpness` is the share of each level's mass that is moved to its own spline after the fit.
+    """
 
     gates: tuple[Gate, ...]
     basis: Splines
     in_logs: bool = False
+    sharpness: float = 0.0
 
     @classmethod
     def of(cls, sample: Sample, used: Collection[int], combinations: int) -> Ridge:
@@ -69,6 +73,10 @@ class Ridge:
         return replace(self, gates=tuple(gates))
 
     def fit(self, sample: Sample) -> GatedNode:
+        node = sample.once(replace(self, sharpness=0), lambda: self._most_likely(sample))
+        return replace(node, shares=node.shares + self.sharpness * (np.eye(self.basis.size) - node.shares))
+
+    def _most_likely(self, sample: Sample) -> GatedNode:
         grid, centres = sample.child.grid, self.basis.means
         assert grid is not None
         means = np.clip(
@@ -78,7 +86,7 @@ class Ridge:
         some = sample.at_most(_MOST_ROWS)
         members, values = joint_local(self.gates, some.cells[1:])
         gate = Local(levels[members], values)
-        shares = _sharpened(self.basis, gate, some, _mixed_bells(grid, self.basis, gate, some))
+        shares = _mixed_bells(grid, self.basis, gate, some)
         return GatedNode(sample.columns, self.gates, self.basis, shares, levels)
 
     def _means(self, sample: Sample) -> Floats:
@@ -108,14 +116,19 @@ def best_ridge(
         return None
     best = None
     for ridge in _candidates(validation.training, has_room):
-        best = best_of(best, validation.trial(ridge, best or smooth))
-    if best is None or best.mean < smooth.mean + _WORTH_A_RIDGE:
+        best = best_of(best, validation.trial(ridge, best))
+    if best is None or best.mean < smooth.mean - _WORTH_CALIBRATION:
         return None
-    assert isinstance(best.recipe, Ridge)
-    steps = validation.trial(best.recipe.in_steps()) if validation.overcovers(best) else None
-    if steps and steps.mean > best.mean - _WORTH_CALIBRATION and not validation.overcovers(steps):
+    recipe = best.recipe
+    assert isinstance(recipe, Ridge)
+    # The likelihood leaves intervals too wide, as it cannot undo the blur where knots are far apart.
+    for sharpness in _SHARPNESSES:
+        if validation.coverage(best) > _WELL_COVERED:
+            best = validation.trial(replace(recipe, sharpness=sharpness)) or best
+    steps = validation.trial(recipe.in_steps()) if validation.overcovers(best) else None
+    if steps and steps.mean > smooth.mean - _WORTH_CALIBRATION and not validation.overcovers(steps):
         return steps
-    return best
+    return best if best.mean > smooth.mean + _WORTH_A_RIDGE else None
 
 
 def _candidates(sample: Sample, has_room: Callable[[Sequence[int]], bool]) -> Iterator[Ridge]:
@@ -179,16 +192,3 @@ def _mixed_bells(grid: Grid, basis: Splines, levels: Local, sample: Sample) -> F
         weights /= weights.sum(axis=1, keepdims=True)
     shares = np.einsum("lp,plk->lk", bands.matrix(np.arange(float(basis.size))) @ weights, parts)
     return np.asarray((1 - VAGUE) * shares + VAGUE * vague)
-
-
-def _sharpened(basis: Splines, levels: Local, sample: Sample, shares: Floats) -> Floats:
-    """Move mass to each level's own spline until 90% intervals hold no more than 90% of the rows.
-
-    The likelihood would leave them too wide, as it cannot undo the blur where knots are far apart.
-    """
-    options = shares, np.eye(basis.size)
-    blunt, sharp = (densities(levels, *basis.integrals(sample.cells[0], own)) for own in options)
-    for part in _SHARPENINGS:
-        if np.average(abs(blunt + part * (sharp - blunt) - 0.5) <= 0.45, weights=sample.weights) <= 0.9:
-            break
-    return np.asarray((1 - part) * shares + part * options[1])

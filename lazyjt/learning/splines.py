@@ -105,7 +105,7 @@ class Splines:
 
     @cached_property
     def _supports(self) -> Floats:
-        return self._knots[np.arange(self.size)[:, None] + np.arange(self.degree + 2)]
+        return self._knots.take(np.arange(self.size)[:, None] + np.arange(self.degree + 2))
 
     @cached_property
     def masses(self) -> Floats:

@@ -78,15 +78,15 @@ class Validation:
             )
         return trial
 
-    def overcovers(self, trial: Trial) -> bool:
-        """Whether a continuous child's 90% intervals hold clearly too many of the held-out values."""
+    def coverage(self, trial: Trial) -> float:
+        """The share of a continuous child's held-out values that lie within their 90% interval."""
         pairs = zip(trial.nodes, self.folds, strict=True)
-        levels = np.concatenate(
-            [node.cdf(rows.cells) for node, (_, rows) in pairs if isinstance(node, GatedNode)]
-        )
-        return bool(
-            np.mean(abs(levels - 0.5) <= 0.45) > _MOST_COVERED + 2 * math.sqrt(0.9 * 0.1 / len(levels))
-        )
+        levels = [node.cdf(rows.cells) for node, (_, rows) in pairs if isinstance(node, GatedNode)]
+        return float(np.mean(abs(np.concatenate(levels) - 0.5) <= 0.45))
+
+    def overcovers(self, trial: Trial) -> bool:
+        """Whether that share is clearly too large."""
+        return self.coverage(trial) > _MOST_COVERED + 2 * math.sqrt(0.9 * 0.1 / len(trial.scores))
 
     def climb(
         self, make: Maker, start: Rungs, lengths: Sequence[int], rival: Trial | None = None
