@@ -2,46 +2,47 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 
 from lazyjt.arrays import Floats
+from lazyjt.learning.calibration import best_ridge, is_blurred
 from lazyjt.learning.cliques import has_room
 from lazyjt.learning.columns import Column
 from lazyjt.learning.graphs import Parents
+from lazyjt.learning.nodes import GatedNode
 from lazyjt.learning.regions import winners
-from lazyjt.learning.ridges import Ridge, best_ridge
+from lazyjt.learning.ridges import Ridge
 from lazyjt.learning.samples import first_sample
-from lazyjt.learning.selection import Finalists, finalists, idle_parents
+from lazyjt.learning.selection import Finalists, finalists, idle_parent
 from lazyjt.learning.validation import Trial, Validation
 
 _SELECTION_ROWS = 50_000
 
 
-class _Choices:
-    """The parents so far, and the sizes of the ridges that share the room in the tree."""
+def _pruned(
+    columns: Sequence[Column], cells: Floats, family: tuple[int, ...], forms: Collection[str], prune: bool
+) -> tuple[tuple[int, ...], Validation, Finalists]:
+    """The search scores stand-ins, so a node may have parents that its real conditional does without."""
+    while True:
+        validation = Validation(first_sample(columns, cells, family).take(slice(_SELECTION_ROWS)))
+        found = finalists(validation, forms)
+        if not prune or len(family) < 3 or (idle := idle_parent(validation, found.best)) is None:
+            return family[1:], validation, found
+        family = family[: idle + 1] + family[idle + 2 :]
 
-    def __init__(self, columns: Sequence[Column], cells: Floats, parents: Parents) -> None:
-        self.columns, self.cells, self.parents = columns, cells, list(parents)
-        self.ridges: dict[int, Sequence[int]] = {}
 
-    def finalists(self, child: int, forms: Collection[str], prune: bool) -> Finalists:
-        """The search scores stand-ins, so a node may have parents that its real conditional does without."""
-        while True:
-            own = self.parents[child]
-            sample = first_sample(self.columns, self.cells, (child, *own)).take(slice(_SELECTION_ROWS))
-            found = finalists(validation := Validation(sample), forms)
-            idle = idle_parents(validation, found.best) if prune and own else []
-            if not idle and "smooth" in forms and found.explicit:
-                ridge = best_ridge(validation, found.explicit, lambda sizes: self._has_room(child, sizes))
-                if ridge and isinstance(ridge.recipe, Ridge):
-                    found, self.ridges[child] = replace(found, explicit=ridge), ridge.recipe.sizes
-                    idle = [n for n, gate in enumerate(ridge.recipe.gates) if prune and gate.size == 1]
-            if not idle:
-                return found
-            self.ridges.pop(child, None)
-            self.parents[child] = own[: idle[0]] + own[idle[0] + 1 :]
+def _sizes(trial: Trial | None) -> list[int]:
+    return trial.nodes[0].sizes if trial and isinstance(trial.nodes[0], GatedNode) else []
 
-    def _has_room(self, child: int, sizes: Sequence[int]) -> bool:
-        return has_room(self.columns, self.parents, self.cells.shape[1], self.ridges | {child: sizes})
+
+def _without_unused(parents: tuple[int, ...], trial: Trial) -> tuple[tuple[int, ...], Trial]:
+    recipe = trial.recipe
+    if not isinstance(recipe, Ridge):
+        return parents, trial
+    used = [gate.size > 1 for gate in recipe.gates]
+    fewer = replace(recipe, gates=tuple(compress(recipe.gates, used)))
+    return tuple(compress(parents, used)), replace(trial, recipe=fewer)
 
 
 def choose(
@@ -53,8 +54,19 @@ def choose(
     tick: Callable[[], object],
 ) -> tuple[Parents, list[Trial]]:
     """Each node's parents, less the idle ones if `prune`, and the winning trial among its `forms`."""
-    choices, candidates = _Choices(columns, cells, parents), []
-    for child, own in enumerate(forms):
-        candidates.append(choices.finalists(child, own, prune))
+    parents, candidates, blurred = list(parents), [], {}
+    for child, own in enumerate(parents):
+        parents[child], validation, found = _pruned(columns, cells, (child, *own), forms[child], prune)
+        candidates.append(found)
+        if "smooth" in forms[child] and found.explicit and is_blurred(validation, found.explicit):
+            blurred[child] = validation.sample, found.explicit
         tick()
-    return choices.parents, winners(columns, choices.parents, candidates)
+    # Ridges come last, as they get the room that the other nodes leave in the tree.
+    for child, (sample, smooth) in blurred.items():
+        sizes = {n: _sizes(found.explicit) for n, found in enumerate(candidates) if _sizes(found.explicit)}
+        fits = partial(has_room, columns, parents, cells.shape[1], sizes, child)
+        candidates[child] = replace(candidates[child], explicit=best_ridge(Validation(sample), smooth, fits))
+    trials = winners(columns, parents, candidates)
+    for child in blurred if prune else ():
+        parents[child], trials[child] = _without_unused(parents[child], trials[child])
+    return parents, trials

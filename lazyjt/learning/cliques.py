@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from lazyjt.trees.greedy import Problem, Rule
 from lazyjt.trees.scopes import Scopes
 from lazyjt.trees.triangulation import triangulate
 
+# By child: how many functions its conditional has of the child, and of each parent.
+Sizes: TypeAlias = Mapping[int, Sequence[int]]
+
 _CONTINUOUS_STATES = 32  # what a continuous variable counts for in a clique
 _LARGEST_CLIQUE = 4 * _CONTINUOUS_STATES**3
 _LARGEST_SMOOTH_CLIQUE = 2**19
-_LARGEST_RIDGE_CLIQUE = 2**27  # larger, as the engine skips the zeros that nearly all of it holds
+_LARGEST_RIDGE_CLIQUE = 2**28  # larger, as the engine skips the zeros that nearly all of it holds
 
 
 def _largest_clique(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> float:
@@ -23,18 +27,16 @@ def _largest_clique(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> fl
     return np.inf if tree is None else float(tree.entries.max())
 
 
-def _smooth_clique(
-    columns: Sequence[Column], parents: Parents, rows: int, ridges: Mapping[int, Sequence[int]]
-) -> float:
-    """The largest clique if every conditional is a ridge, or smooth at the usual size for the rows."""
+def _smooth_clique(columns: Sequence[Column], parents: Parents, rows: int, known: Sizes) -> float:
+    """The largest clique if every conditional is smooth, with the usual sizes for the rows unless `known`."""
     pieces = min(10 + 2 * round(rows ** (1 / 3)), 48)
     children = Counter(parent for own in parents for parent in own)
     sizes = [column.states or pieces * (3 + children[n]) for n, column in enumerate(columns)]
     scopes: Parents = []
     for child, own in enumerate(parents):
         usual, table = [pieces, *[pieces // (5 if columns[child].states else 2)] * len(own)], []
-        for member, size in zip((child, *own), ridges.get(child, usual), strict=True):
-            if child in ridges and size == 1:
+        for member, size in zip((child, *own), known.get(child, usual), strict=True):
+            if size == 1:
                 continue
             table.append(member if columns[member].states else len(sizes))
             if not columns[member].states:
@@ -54,7 +56,7 @@ def is_small(columns: Sequence[Column], parents: Parents, rows: int) -> bool:
 
 
 def has_room(
-    columns: Sequence[Column], parents: Parents, rows: int, ridges: Mapping[int, Sequence[int]]
+    columns: Sequence[Column], parents: Parents, rows: int, known: Sizes, child: int, ridge: Sequence[int]
 ) -> bool:
-    """Whether the tree can take ridges. Each child's has so many functions of it and of each parent."""
-    return _smooth_clique(columns, parents, rows, ridges) <= _LARGEST_RIDGE_CLIQUE
+    """Whether the tree can take a ridge of these sizes as a child's conditional."""
+    return _smooth_clique(columns, parents, rows, {**known, child: ridge}) <= _LARGEST_RIDGE_CLIQUE

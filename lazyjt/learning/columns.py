@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -89,6 +90,17 @@ def encode(columns: Sequence[Column], frame: pd.DataFrame) -> Floats:
         if column.name in frame.columns:
             row[:] = column.encode(frame[column.name])
     return cells
+
+
+def lookalikes(column: Column) -> list[str]:
+    """Two states that differ only in case, spaces or Unicode form, if there are any."""
+    seen: dict[str, str] = {}
+    for state in column.variable.states if isinstance(column.variable, DiscreteVariable) else ():
+        if isinstance(state, str):
+            first = seen.setdefault(unicodedata.normalize("NFKC", state).casefold().strip(), state)
+            if first != state:
+                return [first, state]
+    return []
 
 
 def _check_frame(frame: pd.DataFrame) -> None:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from lazyjt.arrays import Floats
 from lazyjt.errors import ModelError, ResourceError
 from lazyjt.learning.choosing import choose
-from lazyjt.learning.columns import Column, Kinds, encode, read_columns
+from lazyjt.learning.columns import Column, Kinds, encode, lookalikes, read_columns
 from lazyjt.learning.expectation import Expectation
 from lazyjt.learning.graphs import Parents, ancestral_order, column_number, read_edges
 from lazyjt.learning.report import LearnedNetwork, NodeReport, Report
@@ -79,9 +79,13 @@ def fit(
     columns, skipped = read_columns(frame, kinds)
     parents = None if edges is None else read_edges(edges, columns, skipped)
     hub = None if target is None else column_number(target, columns, skipped, "`target`")
-    for name, reason in skipped.items():
+    notes = {name: f"is skipped: {reason}" for name, reason in skipped.items()}
+    notes |= {
+        own.name: f"has the states {pair}, which may be one" for own in columns if (pair := lookalikes(own))
+    }
+    for name, note in notes.items():
         if name not in (kinds or {}):
-            warnings.warn(f"The column {name!r} is skipped: {reason}.", stacklevel=2)
+            warnings.warn(f"The column {name!r} {note}.", stacklevel=2)
     rng = np.random.default_rng(seed)
     # Shuffled once, so that the first rows, and every fifth, are a fair sample.
     cells = encode(columns, frame).take(rng.permutation(len(frame)), axis=1)

@@ -10,10 +10,11 @@ import numpy as np
 from lazyjt.arrays import Floats
 from lazyjt.learning.gates import Gate, product
 from lazyjt.learning.gaussians import Gaussian
-from lazyjt.learning.nodes import GatedNode, child_local
+from lazyjt.learning.nodes import GatedNode
 from lazyjt.learning.pilots import pilot_of
 from lazyjt.learning.samples import Sample
 from lazyjt.learning.shares import compacted, expected_counts
+from lazyjt.learning.splines import outcomes
 
 _STEPS, _SHAPING_STEPS = 8, 2
 
@@ -40,7 +41,7 @@ class Gated:
             sample.once((n, gate), partial(gate.local, sample.cells[n]))
             for n, gate in enumerate(self.gates, 1)
         ]
-        child = sample.once(basis, lambda: child_local(basis, sample.cells[0]))
+        child = sample.once(basis, lambda: outcomes(basis, sample.cells[0]))
         # Where parents are correlated, most combinations have no row. They keep the prior.
         used, gate = compacted(product(self.gates, factors, len(sample)), len(prior))
         shares, shape = prior[used], 1.0

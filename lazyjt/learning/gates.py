@@ -27,7 +27,7 @@ from lazyjt.potentials.variables import ContinuousVariable
 class Steps:
     """One function for each interval between `splits`. Without splits the parent has no say.
 
-    With a `grid`, the intervals merely subdivide a range, and the child follows a trend along them.
+    With a `grid`, the intervals merely subdivide a range, as those of a ridge do.
     """
 
     splits: tuple[float, ...] = ()

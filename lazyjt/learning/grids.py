@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -62,6 +63,13 @@ class Grid:
     def span(self) -> float:
         """The range of the data."""
         return float(self.knots[-1] - self.knots[0])
+
+    @cached_property
+    def logarithmic(self) -> Grid | None:
+        """The grid of the values' logarithms, if all are clearly positive."""
+        if self.knots[0] <= 0 or not (np.diff(knots := np.log(self.knots)) > 0).all():
+            return None
+        return Grid(knots, self.resolution / self.knots[-1], (knots[0], knots[-1]))
 
     def standardised(self, values: Floats) -> Floats:
         """Values on a scale that runs from 0 to 1 over the data."""

@@ -10,7 +10,7 @@ Each ``f_kj`` is a non-negative MoTBF density (a quadratic spline), or a table f
     mixture.log_components(frame)  # the same before the sum over components: (rows, components)
     mixture.potential(variables)   # a Potential; `variables` says what each column stands for
 
-Every factor is positive on its whole domain. That reaches three ranges beyond the data on either side,
+Every factor is positive on its whole domain. That reaches at least three ranges beyond the data,
 unless `kinds` gives the column a variable with a domain, or states, of its own.
 """
 
@@ -31,7 +31,7 @@ from lazyjt.functions.checks import count
 from lazyjt.functions.family import Family
 from lazyjt.functions.motbf import MoTBF
 from lazyjt.learning.columns import Column, Kinds, encode, read_columns
-from lazyjt.learning.splines import FINEST, Local, Splines
+from lazyjt.learning.splines import FINEST, Splines, outcomes
 from lazyjt.potentials.factors import BasisFactor, Factor, SummandIndex, Table
 from lazyjt.potentials.potential import Potential
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable, find_variable
@@ -110,8 +110,7 @@ class _Block:
         for values, missing, basis, shares in zip(
             cells, self.missing, mixture.bases, mixture.shares, strict=True
         ):
-            seen = values[~missing]
-            local = Local.indicators(seen) if basis is None else basis.densities(seen)
+            local = outcomes(basis, values[~missing])
             starts = np.append(0, np.cumsum(~missing)) * local.members.shape[1]
             entries = (local.values.ravel(), local.members.ravel(), starts)
             self.designs.append(sparse.csr_array(entries, (len(values), shares.shape[1])))

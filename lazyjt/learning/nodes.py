@@ -16,17 +16,12 @@ from lazyjt.functions.family import Family
 from lazyjt.learning.columns import Column
 from lazyjt.learning.gates import Gate, Hats, joint_local
 from lazyjt.learning.shares import densities
-from lazyjt.learning.splines import Local, Splines
+from lazyjt.learning.splines import Local, Splines, outcomes
 from lazyjt.models.bayesian import BayesianNetwork
 from lazyjt.models.conditionals import PotentialConditional
 from lazyjt.potentials.factors import Axis, BasisFactor, Factor, SummandIndex, Table
 from lazyjt.potentials.potential import Potential
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable
-
-
-def child_local(basis: Splines | None, values: Floats) -> Local:
-    """A child's spline densities at its values, or the indicators of its states."""
-    return Local.indicators(values) if basis is None else basis.densities(values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +55,18 @@ class GatedNode:
                 parts.append(f"{gate.size} intervals")
         return ("" if self.levels is None else "ridge of ") + ", ".join(parts)
 
+    @property
+    def sizes(self) -> list[int]:
+        """The number of functions of the child, and of each parent."""
+        return [self.shares.shape[1], *(gate.size for gate in self.gates)]
+
     def _sum(self, cells: Floats, child: Local, shares: Floats) -> Floats:
         members, values = joint_local(self.gates, cells[1:])
         gate = Local(members if self.levels is None else self.levels[members], values)
         return densities(gate, child, shares)
 
     def log_density(self, cells: Floats) -> Floats:
-        return np.log(self._sum(cells, child_local(self.basis, cells[0]), self.shares) + 1e-300)
+        return np.log(self._sum(cells, outcomes(self.basis, cells[0]), self.shares) + 1e-300)
 
     def cdf(self, cells: Floats) -> Floats:
         """A continuous child's distribution function."""

@@ -8,7 +8,7 @@ all combinations at a level have the same shares: bells around it, mixed as the 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -24,14 +24,9 @@ from lazyjt.learning.pilots import VAGUE, Regression, pilot_of, steepness_of, tr
 from lazyjt.learning.samples import Sample
 from lazyjt.learning.shares import densities
 from lazyjt.learning.splines import FINEST, Local, Splines
-from lazyjt.learning.validation import Trial, Validation, best_of
 
 _PIECES = (1, 2, 4, 8, 16, 24, 32, 48, FINEST, 2 * FINEST, 3 * FINEST, 4 * FINEST)
-_COMBINATIONS = (26_000, 9000, 2500)
-_WORTH_A_RIDGE, _WORTH_CALIBRATION = 0.05, 0.3  # nats for each row
-_MINOR = 1 / 16  # a parent's effect, as a share of the greatest
 _MOST_ROWS, _STEPS = 20_000, 20
-_SHARPNESSES, _WELL_COVERED = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9), 0.91
 _BANDS, _POOLING = 8, 10.0  # ranges of levels that mix the bells alike, and the rows that draw them together
 
 
@@ -104,65 +99,15 @@ class Ridge:
         return np.exp(np.minimum(means, 700)) if self.in_logs else means
 
 
-def best_ridge(
-    validation: Validation, smooth: Trial, has_room: Callable[[Sequence[int]], bool]
-) -> Trial | None:
-    """A ridge, if the smooth winner's intervals are too wide because its hats blur a narrow dependence.
-
-    Even a ridge's hats can be too coarse. Then it takes steps, as the child's spread within those is real.
-    """
-    child, *parents = validation.sample.columns
-    if not child.grid or not any(parent.grid for parent in parents) or not validation.overcovers(smooth):
-        return None
-    best = None
-    for ridge in _candidates(validation.training, has_room):
-        best = best_of(best, validation.trial(ridge, best))
-    if best is None or best.mean < smooth.mean - _WORTH_CALIBRATION:
-        return None
-    recipe = best.recipe
-    assert isinstance(recipe, Ridge)
-    # The likelihood leaves intervals too wide, as it cannot undo the blur where knots are far apart.
-    for sharpness in _SHARPNESSES:
-        if validation.coverage(best) > _WELL_COVERED:
-            best = validation.trial(replace(recipe, sharpness=sharpness)) or best
-    steps = validation.trial(recipe.in_steps()) if validation.overcovers(best) else None
-    if steps and steps.mean > smooth.mean - _WORTH_CALIBRATION and not validation.overcovers(steps):
-        return steps
-    return best if best.mean > smooth.mean + _WORTH_A_RIDGE else None
-
-
-def _candidates(sample: Sample, has_room: Callable[[Sequence[int]], bool]) -> Iterator[Ridge]:
-    """The finest ridges that the tree can take: along the steep parents alone, and along all."""
-    steepness = steepness_of(sample) * [parent.grid is not None for parent in sample.parents]
-    steep = np.flatnonzero(steepness > _MINOR * steepness.max()).tolist()
-    for used in dict.fromkeys([tuple(steep), tuple(range(len(steepness)))]) if steep else ():
-        ridges = ((Ridge.of(sample, used, most), most) for most in _COMBINATIONS)
-        fitting = (own for own, most in ridges if math.prod(own.sizes[1:]) <= most and has_room(own.sizes))
-        if ridge := next(fitting, None):
-            yield ridge
-            if _is_positive(sample.child):
-                yield replace(ridge, in_logs=True)
-
-
-def _is_positive(column: Column) -> bool:
-    return column.grid is not None and bool(column.grid.knots[0] > 0)
-
-
 def _logs(column: Column, values: Floats) -> Floats:
-    return (
-        np.log(np.maximum(values, column.grid.knots[0] / 2))
-        if column.grid and _is_positive(column)
-        else values
-    )
+    grid = column.grid
+    return np.log(np.maximum(values, grid.knots[0] / 2)) if grid and grid.logarithmic else values
 
 
 def _in_logs(sample: Sample) -> Sample:
-    columns = []
-    for column in sample.columns:
-        if (grid := column.grid) and _is_positive(column):
-            knots = np.log(grid.knots)
-            grid = Grid(knots, grid.resolution / grid.knots[-1], (knots[0], knots[-1]))
-        columns.append(replace(column, grid=grid))
+    columns = [
+        replace(own, grid=own.grid.logarithmic or own.grid) if own.grid else own for own in sample.columns
+    ]
     cells = [_logs(column, own) for column, own in zip(sample.columns, sample.cells, strict=True)]
     return Sample(tuple(columns), np.array(cells), sample.weights)
 

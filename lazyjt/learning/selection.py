@@ -110,8 +110,8 @@ def finalists(validation: Validation, forms: Collection[str]) -> Finalists:
     return Finalists(explicit, gaussian if "gaussian" in forms else None)
 
 
-def idle_parents(validation: Validation, trial: Trial) -> list[int]:
-    """The positions of the parents without which the recipe predicts no worse, the idlest first."""
+def idle_parent(validation: Validation, trial: Trial) -> int | None:
+    """The position of the parent without which the recipe predicts best, if that is no worse than with it."""
     losses, recipe, sample = {}, trial.recipe, validation.sample
     for position in np.flatnonzero(steepness_of(validation.training) < _CLEARLY_NEEDED).tolist():
         fewer = recipe
@@ -119,4 +119,4 @@ def idle_parents(validation: Validation, trial: Trial) -> list[int]:
             fewer = replace(recipe, gates=recipe.gates[:position] + recipe.gates[position + 1 :])
         if without := Validation(sample.without(position)).trial(fewer, trial, errors=2):
             losses[position] = trial.mean - without.mean
-    return sorted((position for position in losses if losses[position] <= 1e-9), key=losses.__getitem__)
+    return min((n for n in losses if losses[n] <= 1e-9), key=losses.__getitem__, default=None)

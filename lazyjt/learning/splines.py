@@ -165,3 +165,8 @@ class Splines:
     def mixtures(self, shares: Floats) -> list[MoTBF]:
         """A density for each row of `shares`, which says how much of its mass each function carries."""
         return self.functions(shares / self.masses)
+
+
+def outcomes(basis: Splines | None, values: Floats) -> Local:
+    """A continuous column's spline densities at its values, or a discrete one's indicators of its states."""
+    return Local.indicators(values) if basis is None else basis.densities(values)

@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 
 from lazyjt.arrays import Floats
-from lazyjt.learning.nodes import GatedNode
 from lazyjt.learning.samples import Node, Recipe, Sample
 
 # A candidate is a position on each of several ladders; None stands for one that is too large.
@@ -19,7 +18,6 @@ Maker: TypeAlias = Callable[[Rungs], Recipe | None]
 
 _FOLDS, _ENOUGH_HELD_OUT = 5, 1500
 _MOST_LUCK = 6.0  # nats over all held-out rows
-_MOST_COVERED = 0.93
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,16 +75,6 @@ class Validation:
                 recipe, (*trial.nodes, node), np.append(trial.scores, node.log_density(held_out.cells))
             )
         return trial
-
-    def coverage(self, trial: Trial) -> float:
-        """The share of a continuous child's held-out values that lie within their 90% interval."""
-        pairs = zip(trial.nodes, self.folds, strict=True)
-        levels = [node.cdf(rows.cells) for node, (_, rows) in pairs if isinstance(node, GatedNode)]
-        return float(np.mean(abs(np.concatenate(levels) - 0.5) <= 0.45))
-
-    def overcovers(self, trial: Trial) -> bool:
-        """Whether that share is clearly too large."""
-        return self.coverage(trial) > _MOST_COVERED + 2 * math.sqrt(0.9 * 0.1 / len(trial.scores))
 
     def climb(
         self, make: Maker, start: Rungs, lengths: Sequence[int], rival: Trial | None = None

@@ -40,6 +40,9 @@ def test_kinds_come_from_dtypes_and_values(cells, expected):
         ("a", np.random.default_rng(0).permutation(ROWS), "identifier"),
         ("PatientId", np.arange(ROWS) ** 2, "identifier"),
         ("a", pd.date_range("2020", periods=ROWS), "dates"),
+        ("a", [f"2020-03-{1 + i % 20:02}" for i in range(ROWS)], "dates"),
+        ("a", [f"{1 + i % 20}/3/2020 10:00" for i in range(ROWS)], "dates"),
+        ("a", NOISE.astype(str), "numbers as text"),
         ("a", [None] * ROWS, "no values"),
     ],
 )
@@ -48,6 +51,17 @@ def test_useless_columns_are_skipped_with_a_message(name, cells, reason):
         net = fit(pd.DataFrame({name: cells, "other": NOISE}))
     assert list(net.variables) == ["other"]
     assert reason in str(net.copy().report)
+
+
+def test_states_that_look_alike_are_kept_with_a_warning():
+    with pytest.warns(UserWarning, match="'Male ', 'male'"):
+        net = fit(pd.DataFrame({"sex": ["male", "female", "Male "] * 5}))
+    assert net.variables["sex"].size == 3
+
+
+def test_a_column_that_varies_only_in_its_last_digits_can_be_queried():
+    net = fit(pd.DataFrame({"x": NOISE, "one": 1 + 1e-15 * NOISE}))
+    assert lazyjt.LazyPropagation(net).query({"x": 0.3})["one"].mean() == pytest.approx(1, abs=1e-12)
 
 
 def test_kinds_can_be_overridden():
@@ -62,6 +76,7 @@ def test_kinds_can_be_overridden():
     [
         (["?", *map(str, NOISE[1:])], None, "holds numbers, but also '\\?'"),
         ([np.inf, *NOISE[1:]], None, "inf in row 0"),
+        (NOISE * 1e-200, None, "smaller unit"),
         ([[1]] * ROWS, None, "numbers or labels"),
         (["x"] * ROWS, {"a": "continuous"}, "must hold numbers"),
         (NOISE, {"a": "continous"}, "Did you mean 'continuous'"),

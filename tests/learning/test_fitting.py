@@ -11,6 +11,7 @@ from lazyjt.learning.fitting import fit
 from lazyjt.learning.gated import Gated
 from lazyjt.learning.gates import Hats, Steps
 from lazyjt.learning.gaussians import Gaussian
+from lazyjt.learning.ridges import Ridge
 from lazyjt.learning.samples import complete_sample
 
 EXACT = ["motbf", "smooth"]
@@ -65,17 +66,22 @@ def test_conditionals_have_mass_1_for_any_parents(net):
     assert mass(g=True, y=np.linspace(*net.variables["y"].domain, 99)) == pytest.approx(1, abs=1e-12)
 
 
-@pytest.mark.parametrize("form", ["hats", "trend", "steps", "unused", "gaussian"])
+@pytest.mark.parametrize("form", ["hats", "steps", "unused", "gaussian", "ridge", "stepped ridge"])
 def test_the_engine_evaluates_a_node_as_the_learner_does(form):
     frame = known(300, 0)[0][["w", "g", "y"]]
     columns = read_columns(frame)[0]
     cells, grid = encode(columns, frame), columns[2].grid
-    gates = {"hats": Hats(grid, 4), "trend": Steps.along(grid, 4), "steps": Steps((0.0,)), "unused": Steps()}
-    recipe = Gated((Steps.of_states(2), gates[form]), 8, 2.0) if form in gates else Gaussian(2.0, 2.0)
-    node, net = (
-        recipe.fit(complete_sample(columns, cells, [0, 1, 2])),
-        fit(frame[["g", "y"]], [], forms=EXACT),
-    )
+    states = Steps.of_states(2)
+    recipes = {
+        "hats": Gated((states, Hats(grid, 4)), 8, 2.0),
+        "steps": Gated((states, Steps((0.0,))), 8, 2.0),
+        "unused": Gated((states, Steps()), 8, 2.0),
+        "gaussian": Gaussian(2.0, 2.0),
+        "ridge": Ridge((states, Hats(grid, 16)), columns[0].grid.basis(64), sharpness=0.3),
+        "stepped ridge": Ridge((Steps(), Steps.along(grid, 16)), columns[0].grid.basis(16)),
+    }
+    node = recipes[form].fit(complete_sample(columns, cells, [0, 1, 2]))
+    net = fit(frame[["g", "y"]], [], forms=EXACT)
     parents = log_density(net, frame[["g", "y"]][:12])
     node.add_to(net)
     assert log_density(net, frame[:12]) - parents == pytest.approx(node.log_density(cells[:, :12]), abs=1e-6)
@@ -134,15 +140,6 @@ def test_a_large_region_holds_a_linear_node_in_splines_at_little_loss():
     assert (truth - log_density(net, test) + log_density(net, test[[0, 1, 2]])).mean() < 0.03
 
 
-def test_intervals_stay_calibrated_where_a_dependence_is_too_narrow_for_hats():
-    rng = np.random.default_rng(0)
-    a, b = rng.uniform(1, 2, (2, 3300))
-    frame = pd.DataFrame({"a": a, "b": b, "c": a / b})
-    net, test = fit(frame[:3000], [("a", "c"), ("b", "c")], forms=EXACT), frame[3000:]
-    levels = lazyjt.LazyPropagation(net).query_batch(test[["a", "b"]], ["c"])["c"].cdf(test.c)
-    assert 0.85 < np.mean(abs(levels - 0.5) < 0.45) < 0.96
-
-
 def test_a_given_domain_is_kept():
     frame = pd.DataFrame({"x": np.random.default_rng(0).normal(3, 1, 100).clip(0.1)})
     net = fit(frame, kinds={"x": lazyjt.ContinuousVariable("x", (0, 9))})
@@ -190,6 +187,20 @@ def test_values_beyond_the_training_range_are_unlikely_but_possible(net):
         scores = log_density(net, frame[:1].iloc[[0] * 4].assign(**{name: beyond}))
         assert np.isfinite(scores).all()
         assert (scores < log_density(net, frame[:1]) - 3).all()
+
+
+def test_a_heavy_tail_allows_for_far_larger_values():
+    values = np.random.default_rng(0).pareto(1.2, 1000)
+    net = fit(pd.DataFrame({"x": values}))
+    assert np.isfinite(log_density(net, pd.DataFrame({"x": [50 * values.max()]}))).all()
+    assert lazyjt.LazyPropagation(net).query()["x"].mean() == pytest.approx(values.mean(), rel=0.3)
+
+
+def test_counts_that_peak_at_0_lose_little_to_their_true_law():
+    law = stats.geom(0.15, loc=-1)
+    frame = pd.DataFrame({"n": law.rvs(6000, random_state=0)})
+    test = frame[3000:]
+    assert (law.logpmf(test.n) - log_density(fit(frame[:3000]), test)).mean() < 0.06
 
 
 @pytest.mark.parametrize("share", [0, 0.2])
