@@ -30,12 +30,26 @@ from lazyjt.translation.nodes import Chances, Density, Node, Row
 _REACH = 4.0  # the normal score of the outermost splits
 _POINTS = 8  # that stand for each interval of a parent
 _DENSITY_SCORES = np.linspace(-6, 6, 13)
+_HALVINGS, _MISSED_MASS = 12, 1e-5
 _MOST_ROWS = 100_000
+
+
+def _edges(law: Law) -> Floats:
+    """Quantiles, and more edges wherever quadrature misses the mass between them."""
+    edges = distinct(np.ravel(law.at_score(_DENSITY_SCORES)))
+    for _ in range(_HALVINGS):
+        nodes, weights = gauss_legendre(edges, 6)
+        found = (np.exp(law.logpdf(nodes.ravel())).reshape(nodes.shape) * weights).sum(axis=1)
+        missed = np.abs(found - np.diff(np.ravel(law.cdf(edges)))) > _MISSED_MASS
+        if not missed.any():
+            break
+        edges = distinct(np.append(edges, (edges[:-1] + edges[1:])[missed] / 2))
+    return edges
 
 
 def _polynomial(law: Law) -> MoTBF:
     """The square of a piecewise polynomial, so never negative, with the law's mass on each piece."""
-    edges = distinct(np.ravel(law.at_score(_DENSITY_SCORES)))
+    edges = _edges(law)
     nodes, weights = gauss_legendre(edges, 6)
     values = np.exp(law.logpdf(nodes.ravel())).reshape(nodes.shape)
     values *= (np.diff(np.ravel(law.cdf(edges))) / np.maximum((values * weights).sum(axis=1), 1e-300))[

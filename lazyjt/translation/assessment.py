@@ -20,6 +20,7 @@ from lazyjt.translation.trial import Scope, Trial, scopes_of
 _PER_COEFFICIENT = 0.15
 _FASTEST_FALL = 0.15
 _LARGE = 4e6
+_STEEP = 1e3
 # A piece that is narrower than this many roundings of its position cannot be resolved any further.
 FINEST = 2000 * EPSILON
 
@@ -59,6 +60,19 @@ def _roughness(masses: Floats, mesh: Mesh, *, smooth: bool, continuous: bool) ->
         errors[:-1] += mismatch * gaps[:-1]
         errors[1:] += mismatch * gaps[1:]
     return np.asarray(errors.reshape(mesh.pieces, *masses.shape[1:]))
+
+
+def _spill(masses: Floats, mesh: Mesh) -> Floats:
+    """For each piece, what a neighbour's density may carry into the gap before its first node.
+
+    That shows only as a steep rise at the last node, and at a mark no mismatch gives it away.
+    """
+    densities = np.abs(masses[: mesh.nodes]).reshape(mesh.pieces, mesh.order) / mesh.rule[1]
+    first, second, last_but_one, last = densities[:, [0, 1, -2, -1]].T
+    heights = np.zeros(mesh.pieces)
+    heights[:-1] += first[1:] * (last > _STEEP * last_but_one)[:-1]
+    heights[1:] += last[:-1] * (first > _STEEP * second)[1:]
+    return np.asarray(heights * mesh.widths[: mesh.pieces] * unit_rule(mesh.order)[0][0])
 
 
 def _ties(trial: Trial) -> list[set[int]]:
@@ -141,6 +155,8 @@ class Assessment:
         errors[: mesh.pieces] = _roughness(
             self.trial.joints[(number,)], mesh, smooth=smooth, continuous=False
         )
+        if not any(number in tie for tie in self._ties):  # a projection's ripples would look steep
+            errors[: mesh.pieces] += _spill(self.trial.joints[(number,)], mesh)
         errors[mesh.pieces : closed] = 0.0
         return errors * self.importance.weights[number]
 

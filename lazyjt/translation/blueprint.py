@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -15,9 +15,10 @@ from lazyjt.errors import AccuracyError
 from lazyjt.models.evidence import Finding, Interval
 from lazyjt.translation import landmarks
 from lazyjt.translation.expressions import Affine, Expression, Var, as_affine, combine
+from lazyjt.translation.laws import Located, Within
 from lazyjt.translation.lowering import Lowered
 from lazyjt.translation.mesh import EPSILON, NOTHING, Mesh, observed_mesh
-from lazyjt.translation.nodes import Basis, Density, Formula, Node, Part, Weights
+from lazyjt.translation.nodes import Basis, Chances, Density, Formula, Node, Part, Weights
 from lazyjt.translation.rewriting import inline, replaced, rewrite
 from lazyjt.translation.rows import check_elementwise
 from lazyjt.translation.sketch import Sketch, draw, restrict
@@ -25,6 +26,17 @@ from lazyjt.translation.solved_blocks import split_blocks
 
 # A deterministic variable's density is read off a window of about this relative width.
 _WINDOW = 1e-7
+
+
+def _is_plain(node: Node) -> bool:
+    """Whether a node has two continuous parents, and densities that vary smoothly with them."""
+    return len(node.inputs) == 2 and all(
+        isinstance(row, Density)
+        and isinstance(row.make, Located)
+        and not row.make.corners
+        and landmarks.is_smooth(row)
+        for row in node.distinct
+    )
 
 
 class Blueprint:
@@ -135,8 +147,10 @@ class Blueprint:
         numbers = count(len(self.lowered.sizes))
         formulas: dict[int, Expression] = {}
         constraints = self._constraints(parts)
+        sharing = Counter(p.inputs for p in parts if isinstance(p, Node) and p.number in self.values)
         pilots: dict[int, Floats] = {}
         result: list[Part] = []
+        used = self.targets.union(*[part.inputs for part in parts])
         for part in parts:
             if not isinstance(part, Node):
                 result.append(part)
@@ -152,12 +166,36 @@ class Blueprint:
                     node = replaced(node, {max(pair): solved})
             observed = node.number in self.values
             self.has_choices |= any(row.inputs and not isinstance(row, Formula) for row in node.distinct)
-            for made in rewrite(node, pilots, numbers, observed=observed, contrary=self.contrary):
+            # Many observations of one pair have a compact joint posterior, and need no helper each.
+            direct = observed and sharing[node.inputs] > 2 and _is_plain(node) and not self.contrary
+            if node.number not in used and self._is_censored(node):
+                node, direct = self._censored(node), True
+            for made in (
+                [node]
+                if direct
+                else rewrite(node, pilots, numbers, observed=observed, contrary=self.contrary)
+            ):
                 self._sketch(made, pilots)
                 result.append(made)
             if len(made.distinct) == 1 and isinstance(made.rows[0], Formula) and not observed:
                 formulas[made.number] = made.rows[0].arguments[0]
         return result
+
+    def _is_censored(self, node: Node) -> bool:
+        """Whether an interval is observed on a density that would otherwise need a table of three meshes."""
+        smooth = all(isinstance(row, Density) and landmarks.is_smooth(row) for row in node.distinct)
+        return node.number in self.intervals and len(node.inputs) == 2 and smooth and not self.contrary
+
+    def _censored(self, node: Node) -> Node:
+        """The node as the observed event that it lies in its interval."""
+        interval = self.intervals.pop(node.number)
+        self.likelihoods[node.number] = np.array([0.0, 1.0])
+        rows = [
+            Chances(row.arguments, Within(row.make, interval))
+            for row in node.rows
+            if isinstance(row, Density)
+        ]
+        return replace(node, rows=tuple(rows), states=2)
 
     def _constraints(self, parts: list[Part]) -> dict[tuple[frozenset[int], Expression], int]:
         """Observed sums of two variables: the pair and the second in terms of the first, then the sum."""

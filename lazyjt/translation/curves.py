@@ -39,9 +39,9 @@ def _probes(sketch: Sketch) -> Floats:
     return np.union1d(sketch.probes, sketch.marks)
 
 
-def solve(curve: Curve, sketch: Sketch, levels: Floats) -> Floats:
-    """The points at which a function of the sketched variable crosses any of the levels."""
-    probes = _probes(sketch)
+def solve(curve: Curve, sketch: Sketch, levels: Floats, more: Floats = NOTHING) -> Floats:
+    """Where a function of the sketched variable crosses any of the levels. `more` are further probes."""
+    probes = np.union1d(_probes(sketch), more)
     values = curve(probes)
     above = values >= levels[:, None]
     which, steps = np.nonzero(

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyjt.arrays import Bools, Floats
+from lazyjt.translation.landmarks import is_smooth
 from lazyjt.translation.mesh import Mesh
 from lazyjt.translation.tables import is_projected
 from lazyjt.translation.trial import Scope, Trial
@@ -23,6 +24,7 @@ RAREST = 1e-10
 
 # If much of the variance lies beyond this many deviations, the moments wait until they are asked for.
 _FAR = 100.0
+_UNREACHED = 1e12  # the weight of the mass beyond a mesh, if a function changes its form there
 
 
 @dataclass(frozen=True)
@@ -88,14 +90,41 @@ class Importance:
                     self.weights[number] = (
                         self._own(number) if number in trial.blueprint.targets else np.ones(size)
                     )
+        self._weigh_open_ends(cells)
+        self._weigh_unreached_branches()
         linked = [(scope, joint) for scope, joint in cells.items() if len(scope) > 1]
         for scope, joint in (*linked[::-1], *linked[1:]):
             self._share(scope, joint)
+
+    def _weigh_unreached_branches(self) -> None:
+        """A function's branch that begins past the end of its parent's mesh shows in no cell."""
+        blueprint = self.trial.blueprint
+        for node in blueprint.nodes.values():
+            if len(node.inputs) == 1 and not node.states and not all(map(is_smooth, node.distinct)):
+                (parent,) = node.inputs
+                mesh, limits = self.trial.meshes[parent], blueprint.sketches[parent].limits
+                marks = mesh.marks[(mesh.marks > limits[0]) & (mesh.marks < limits[1])]
+                for cell, end in enumerate(mesh.open_ends, mesh.cells - len(mesh.open_ends)):
+                    if np.any(marks >= mesh.edges[-1] if end else marks <= mesh.edges[0]):
+                        self.weights[parent][cell] = max(self.weights[parent][cell], _UNREACHED)
 
     def _rare(self, probabilities: Floats, rarest: float = RAREST) -> Floats:
         return np.maximum(
             self.trial.options.tolerance / (RELATIVE_ERROR * np.maximum(probabilities, rarest)), 1.0
         )
+
+    def _weigh_open_ends(self, cells: Mapping[Scope, Floats]) -> None:
+        """A rare state may begin past the end of a parent's mesh, where no cell shows it."""
+        blueprint, meshes = self.trial.blueprint, self.trial.meshes
+        free = self.weights.keys() - meshes.keys() - blueprint.states.keys()
+        heaviest = max((self.weights[number].max() for number in free), default=1.0)
+        for node in blueprint.nodes.values() if heaviest > 1 else ():
+            if node.number in free:
+                own = next(joint for scope, joint in cells.items() if scope[-1] == node.number)
+                weight = min(heaviest, self._rare(own.reshape(-1, node.states).sum(axis=0)).max())
+                for parent in node.inputs:
+                    ends = self.weights[parent][meshes[parent].cells - len(meshes[parent].open_ends) :]
+                    np.maximum(ends, weight, out=ends)
 
     def _own(self, number: int) -> Floats:
         masses, mesh = self.trial.joints[(number,)], self.trial.meshes.get(number)
@@ -106,6 +135,8 @@ class Importance:
         if self.focus and self.focus.number == number and self.focus.rarest:
             return self._rare(_tail_masses(mesh, masses), self.focus.rarest)
         mean, variance = Moments.of(mesh.points, masses)
+        if not variance:  # a projection's negative masses far out can outweigh all the rest
+            variance = float(np.abs(masses) @ (mesh.points - mean) ** 2)
         pins = self.trial.blueprint.sketches[number].pins
         if not variance or (pins and mesh.by_cell(masses)[pinned(mesh, pins)].sum() > 1 - 1e-6):
             return np.ones(mesh.cells)

@@ -78,7 +78,10 @@ def mark_parents(row: Row, sketches: Sketches) -> None:
         for switch in dict.fromkeys(s for call in found for s in _switches(call, isinstance(row, Formula))):
             if len(switch.variables) == 1:
                 (number,) = switch.variables
-                sketches[number].mark(solve(curve_of(switch, number), sketches[number], np.zeros(1)))
+                curve, sketch = curve_of(switch, number), sketches[number]
+                # Two zeros between neighbouring probes lie on either side of a turn.
+                turns = extrema(curve, sketch) if any(calls(switch)) else NOTHING
+                sketch.mark(solve(curve, sketch, np.zeros(1), turns))
         if isinstance(row, Formula) and found:
             _mark_extrema(row, sketches)
         if len(row.inputs) == 1:

@@ -12,6 +12,7 @@ from scipy import special
 
 from lazyjt.arrays import Floats
 from lazyjt.functions.motbf import MoTBF
+from lazyjt.models.evidence import Interval
 
 # The normal scores at which a law's quantiles are kept.
 SCORES = np.linspace(-6.3, 6.3, 15)
@@ -131,6 +132,20 @@ UNIFORM = Located(
         lambda: (0.0, 1.0),
     )
 )
+
+
+@dataclass(frozen=True)
+class Within:
+    """The probabilities outside and inside an interval, from the arguments of a law."""
+
+    make: Callable[..., Law]
+    interval: Interval
+
+    def __call__(self, *arguments: Floats) -> list[Floats]:
+        law, low, high = self.make(*arguments), self.interval.low, self.interval.high
+        below = law.cdf(high)
+        inside = np.where(below < 0.5, below - law.cdf(low), law.sf(low) - law.sf(high))
+        return [1 - inside, inside]
 
 
 def parameters_of(distribution: Any) -> tuple[Any, list[Any]] | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from lazyjt.arrays import Floats
 from lazyjt.errors import ModelError
 from lazyjt.models.bayesian import BayesianNetwork
 from lazyjt.models.callables import Bound, CallableConditional, DeterministicConditional
@@ -19,6 +20,7 @@ from lazyjt.translation.expressions import Affine, Var
 from lazyjt.translation.laws import UNIFORM
 from lazyjt.translation.nodes import Basis, Chances, Density, Node, Part, Row, Weights
 from lazyjt.translation.rows import Opaque, chances_row, density_row, distribution_row, formula_row
+from lazyjt.translation.sketch import draw
 
 
 class Lowered:
@@ -34,7 +36,18 @@ class Lowered:
         self.numbers = {variable.name: number for number, variable in enumerate(self.variables)}
         self.sizes = [v.size if isinstance(v, DiscreteVariable) else 0 for v in self.variables]
         self.parents = [[self.numbers[p.name] for p in node.parents] for node in self.conditionals]
-        self.parts = [self._lower(number, node) for number, node in enumerate(self.conditionals)]
+        self.parts: list[list[Part]] = []
+        for number, node in enumerate(self.conditionals):
+            self.parts.append(self._lower(number, node))
+
+    def _pilots(self, numbers: list[int]) -> dict[int, Floats]:
+        """Values of some continuous variables under the prior."""
+        pilots: dict[int, Floats] = {}
+        for number in self.ancestors(numbers):
+            for part in self.parts[number]:
+                if isinstance(part, Node) and not part.states:
+                    pilots[number] = draw(part, pilots).pilot
+        return {number: pilots[number] for number in numbers}
 
     def ancestors(self, numbers: Iterable[int]) -> list[int]:
         """The variables and their ancestors, ascending. All others are barren."""
@@ -99,5 +112,6 @@ class Lowered:
         names: list[Hashable] = [p.name for p in conditional.parents if isinstance(p, ContinuousVariable)]
         if isinstance(variable, DiscreteVariable):
             return chances_row(Opaque(source, owner, tuple(names), variable.size), self.numbers)
-        read = formula_row if isinstance(conditional, DeterministicConditional) else density_row
-        return read(Opaque(source, owner, tuple(names)), self.numbers)
+        if isinstance(conditional, DeterministicConditional):
+            return formula_row(Opaque(source, owner, tuple(names)), self.numbers, self._pilots)
+        return density_row(Opaque(source, owner, tuple(names)), self.numbers)

@@ -20,8 +20,8 @@ from lazyjt.translation.assessment import spectrum
 from lazyjt.translation.importance import RAREST, Moments, pinned
 from lazyjt.translation.mesh import Mesh, among
 
-# A tail needs finer meshes once the estimated error, which is pessimistic, is more than this share of it.
-_FAINT = 3e-4
+# A tail needs finer meshes once the estimated error is more than this share of it.
+_FAINT = 1e-4
 _FEW_POINTS = 4  # up to this many tails cost less one by one than finer meshes do
 _RARE = 1e-6  # tails down to here are much cheaper than those down to `RAREST`
 
@@ -166,10 +166,16 @@ class MeshMarginal(ContinuousMarginal):
         if not isinstance(finer, Exception):
             results[faint] = getattr(finer, method)(given[faint])
             return results[()]
-        if not inverse:
-            faint = self._observe(method, given, results, faint & (tails > RAREST / 100))
-        if np.any(faint & (tails < 10 * self._error) & (tails > RAREST)):
+        if inverse and np.any(faint & (tails > RAREST)):
             raise finer
+        # From the middle outwards, until the tails are below what is vouched for.
+        order = np.argsort(given.ravel() * (1 if method == "sf" else -1))
+        for i in () if inverse else order[faint.ravel()[order]]:
+            alone = (np.arange(given.size) == i).reshape(given.shape)
+            if self._observe(method, given, results, alone).any():
+                raise finer
+            if results.flat[i] < RAREST:
+                break
         return results[()]
 
     def _observe(self, method: str, points: Floats, results: Floats, faint: Bools) -> Bools:

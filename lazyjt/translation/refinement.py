@@ -71,7 +71,7 @@ class _Refinement:
         self.budget, self.work = options.tolerance / 2, 0
         self.first, self.reach = blueprint.first_meshes(options.order), 1.0
         self.audited: dict[int, set[Mesh]] = {}
-        self.widenings = iter(_WIDENINGS)
+        self.widenings, self.is_widened = iter(_WIDENINGS), False
         self.history: list[tuple[float, int]] = []
 
     def run(self) -> Solution | None:
@@ -85,6 +85,8 @@ class _Refinement:
             if not trial.node_tables:
                 return Solution(trial, 0.0, frozenset())
             assessment = Assessment(trial, self.focus)
+            if self.is_widened and max(assessment.invalid.values(), default=0.0) > 1e-3:
+                return None  # only stand-ins have weight, so far out that a function overflows
             self._check_validity(assessment, 1e-3 if number > 2 else np.inf)
             done = not cancelled and assessment.reducible <= self.budget
             meshes = self._reach_out(trial) if assessment.reducible < 0.01 else trial.meshes
@@ -141,7 +143,7 @@ class _Refinement:
         """Look further out for evidence that has no weight so far."""
         if (factor := next(self.widenings, None)) is None:
             return trial.meshes
-        sketches = self.blueprint.sketches
+        sketches, self.is_widened = self.blueprint.sketches, True
         return {n: m if m.window else widened(m, sketches[n].range, factor) for n, m in trial.meshes.items()}
 
     def _check_validity(self, assessment: Assessment, allowed: float) -> None:

@@ -25,7 +25,7 @@ from lazyjt.translation.laws import NORMAL, Law, Located, located, parameters_of
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
 from lazyjt.translation.rows import UNMOVED, Opaque, opaque_of, settled
 from lazyjt.translation.sketch import HALF, ranked, spread_of
-from lazyjt.translation.tracing import recognise
+from lazyjt.translation.tracing import recognised
 
 # How many of its own widths a density may move with its parents, before it counts as narrow.
 _NARROW, _NARROW_FOR_TWO = 25.0, 3.0
@@ -112,14 +112,6 @@ class _Parameter:
         return np.asarray(parts[1][self.index] + np.zeros(np.broadcast(*values).shape))
 
 
-def _recognised(expression: Expression, pilots: Mapping[int, Floats]) -> Expression:
-    """A sum or the like that equals the expression, and can be taken apart; else the expression."""
-    numbers = sorted(expression.variables)
-    found = recognise(lambda *values: expression(dict(zip(numbers, values, strict=True))), numbers)
-    agrees = found and np.allclose(evaluate(found, pilots), evaluate(expression, pilots), 1e-10, 0, True)
-    return found if found and agrees else expression
-
-
 def _exposed(row: Row, pilots: Mapping[int, Floats]) -> Row:
     """An opaque density as a location-scale one, if that is what it returns."""
     if not (isinstance(row, Density) and (opaque := opaque_of(row.make))):
@@ -140,7 +132,7 @@ def _exposed(row: Row, pilots: Mapping[int, Floats]) -> Row:
         for i in (len(shapes), len(shapes) + 1)
     ]
     if len(row.inputs) > 2:
-        arguments = [_recognised(argument, inputs) for argument in arguments]
+        arguments = [recognised(argument, inputs) for argument in arguments]
     return Density(tuple(arguments), located(family, [constants[i] for i in shapes]))
 
 

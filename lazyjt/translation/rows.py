@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,7 @@ from lazyjt.translation.expressions import (
 )
 from lazyjt.translation.laws import NORMAL, Law, Located, Shaped, law_of, located, parameters_of
 from lazyjt.translation.nodes import Chances, Density, Formula, Row
-from lazyjt.translation.tracing import recognise, symbol, trace
+from lazyjt.translation.tracing import recognised, symbol, trace
 
 UNMOVED = (Affine(0.0), Affine(1.0))
 
@@ -149,6 +149,12 @@ def _expression(value: Any) -> Expression:
     return symbol(value).expression
 
 
+def _listed(result: Any) -> tuple[Expression, ...]:
+    if not isinstance(result, list | tuple | np.ndarray):  # a dict would give its keys
+        raise TypeError("Not a list.")
+    return tuple(map(_expression, result))
+
+
 def distribution_row(source: Any, numbers: Mapping[Hashable, int]) -> Row:
     """A `LinearGaussian`, a MoTBF, or a SciPy distribution whose parameters are numbers or symbols."""
     if isinstance(source, LinearGaussian):
@@ -195,19 +201,24 @@ def density_row(opaque: Opaque, numbers: Mapping[Hashable, int]) -> Row:
     return traced or settled(Density(tuple(map(Var, inputs)), opaque.law))
 
 
-def formula_row(opaque: Opaque, numbers: Mapping[Hashable, int]) -> Row:
-    """The row of a deterministic variable's function."""
+def formula_row(
+    opaque: Opaque, numbers: Mapping[Hashable, int], pilots: Callable[[list[int]], Mapping[int, Floats]]
+) -> Row:
+    """The row of a deterministic variable's function. `pilots` gives values that variables really take."""
     inputs = [numbers[name] for name in opaque.parents]
     found = trace(opaque.function, inputs, _expression)
-    if found is None and len(inputs) > 2:
-        found = recognise(opaque.function, inputs)
-    return Formula((found or apply(opaque.value, *map(Var, inputs)),))
+    if found is None:
+        found = apply(opaque.value, *map(Var, inputs))
+        if len(inputs) > 2:
+            with np.errstate(all="ignore"):
+                found = recognised(found, pilots(inputs))
+    return Formula((found,))
 
 
 def chances_row(opaque: Opaque, numbers: Mapping[Hashable, int]) -> Row:
     """The row of a function that returns probabilities."""
     inputs = [numbers[name] for name in opaque.parents]
-    found = trace(opaque.function, inputs, lambda result: tuple(map(_expression, result)))
+    found = trace(opaque.function, inputs, _listed)
     if found is None or len(found) != opaque.states:
         return Chances(tuple(map(Var, inputs)), opaque.chances)
     return Chances(found)

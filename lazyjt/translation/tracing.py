@@ -6,7 +6,7 @@ treated as opaque, which costs time but not accuracy.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from numbers import Real
 from typing import Any, TypeVar
@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from lazyjt.arrays import Floats
 from lazyjt.translation.expressions import Affine, Expression, Var, apply, combine, evaluate
 
 # Truth values are held as 0 and 1, on which NumPy's arithmetic differs from that on booleans.
@@ -124,7 +125,15 @@ def trace(
         return None
 
 
-def recognise(function: Callable[..., Any], numbers: Sequence[int]) -> Expression | None:
+def recognised(expression: Expression, pilots: Mapping[int, Floats]) -> Expression:
+    """A sum or the like that equals the expression, and can be taken apart; else the expression."""
+    numbers = sorted(expression.variables)
+    found = _recognise(lambda *values: expression(dict(zip(numbers, values, strict=True))), numbers)
+    agrees = found and np.allclose(evaluate(found, pilots), evaluate(expression, pilots), 1e-10, 0, True)
+    return found if found and agrees else expression
+
+
+def _recognise(function: Callable[..., Any], numbers: Sequence[int]) -> Expression | None:
     """A sum, product, maximum or minimum that equals an opaque function at values of every sign and size."""
     rng = np.random.default_rng(0)
     shape = (len(numbers), _PROBES)
