@@ -68,7 +68,7 @@ def _entry(node: Node, row: Row, points: Mapping[int, Floats]) -> Any:
             return chances.entries.reshape(-1, node.states).mean(axis=0)
     elif isinstance(row, Density):
         middles = {number: values.mean(keepdims=True) for number, values in points.items()}
-        law = row.make(*[evaluate(argument, middles) for argument in row.arguments])
+        law = row.law(middles)
         if np.isfinite(law.ppf(0.5)).all():
             return _polynomial(law)
     elif (values := evaluate(row.arguments[0], grid)).std() > 0:
@@ -86,16 +86,13 @@ class _Freezer:
 
     def __init__(self, net: BayesianNetwork, intervals: int) -> None:
         self.lowered, self.frozen = Lowered(net), BayesianNetwork()
-        self.engine, self.levels = (
-            LazyPropagation(net, tolerance=1e-4),
-            special.ndtr(np.linspace(-_REACH, _REACH, intervals - 1)),
-        )
-        self.priors: dict[Hashable, Any] = {}
+        self.levels = special.ndtr(np.linspace(-_REACH, _REACH, intervals - 1))
+        implicit = [node for node in net.conditionals.values() if not isinstance(node, ExplicitConditional)]
+        parents = [p.name for node in implicit for p in node.parents if isinstance(p, ContinuousVariable)]
+        self.priors = LazyPropagation(net, tolerance=1e-4).query({}, parents)
 
     def _intervals(self, name: Hashable, fixed: tuple[float, ...]) -> tuple[Floats, Floats]:
         """A parent's splits, and points that stand for each interval between them."""
-        if name not in self.priors:
-            self.priors[name] = self.engine.query({}, targets=[name])[name]
         prior, (low, high) = self.priors[name], self._domain(name)
         splits = distinct(np.append(prior.ppf(self.levels), fixed))
         splits = splits[(splits > low) & (splits < high)]

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,10 +27,20 @@ from lazyjt.translation.closed_form import closed_form
 from lazyjt.translation.importance import Focus
 from lazyjt.translation.joint import joint_potential
 from lazyjt.translation.lowering import Lowered
-from lazyjt.translation.marginal import MeshMarginal, Shape, Sharpened
+from lazyjt.translation.marginal import MeshMarginal, Sharpened
 from lazyjt.translation.refinement import Solution, refine
 from lazyjt.translation.sampling import cannot_simulate, sample
+from lazyjt.translation.shape import Shape
 from lazyjt.translation.trial import Options, Trial
+
+_MANY_TARGETS = 8
+
+
+class _Tails(NamedTuple):
+    """Targets whose tails are made finer all together, and the results by the least probability."""
+
+    numbers: list[int]
+    shapes: dict[float, dict[int, Sharpened]]
 
 
 def _shape(trial: Trial, number: int) -> Sharpened:
@@ -122,7 +132,17 @@ class TranslatedSolver:
                     else [group[: len(group) // 2], group[len(group) // 2 :]]
                 )
 
-    def _sharpen(self, findings: Findings, number: int, power: int = 0, rarest: float = 0.0) -> Sharpened:
+    def _sharpen(
+        self, findings: Findings, tails: _Tails, number: int, power: int = 0, rarest: float = 0.0
+    ) -> Sharpened:
+        if rarest and tails.numbers and rarest not in tails.shapes:
+            shapes = {}
+            with suppress(AccuracyError, ResourceError):
+                trial = self._solve(findings, tails.numbers, Focus(None, rarest=rarest)).trial
+                shapes = {n: _shape(trial, n) for n in tails.numbers}
+            tails.shapes[rarest] = shapes
+        if number in tails.shapes.get(rarest, ()):
+            return tails.shapes[rarest][number]
         return _shape(self._solve(findings, [number], Focus(number, power, rarest)).trial, number)
 
     def _weigh(
@@ -138,7 +158,7 @@ class TranslatedSolver:
             return 0.0
         return math.exp(narrowed.trial.log_evidence - log_evidence)
 
-    def _marginal(self, solution: Solution, findings: Findings, number: int) -> Marginal:
+    def _marginal(self, solution: Solution, findings: Findings, tails: _Tails, number: int) -> Marginal:
         trial, variable = solution.trial, self._lowered.variables[number]
         if isinstance(variable, DiscreteVariable):
             probabilities = np.maximum(trial.joints[(number,)], 0.0)
@@ -149,9 +169,11 @@ class TranslatedSolver:
             return PointMass(trial.blueprint.values[number])
         if not isinstance(shape := _shape(trial, number), Shape):
             return shape
-        sharpen = partial(self._sharpen, findings, number)
+        sharpen = partial(self._sharpen, findings, tails, number)
         weigh = partial(self._weigh, findings, variable.name, trial.log_evidence if findings else 0.0)
-        return MeshMarginal(shape, solution.error, number not in solution.unsettled, sharpen, weigh)
+        return MeshMarginal(
+            shape, solution.error, number not in solution.unsettled, sharpen, weigh, bool(tails.numbers)
+        )
 
     def _closed(self, evidence: Names, targets: Names | None) -> ClosedQuery | None:
         """The query that has single values for any continuous evidence, if it needs no mesh."""
@@ -173,7 +195,9 @@ class TranslatedSolver:
         numbers = self._numbers(targets)
         marginals, error = {}, 0.0
         for group, solution in self._solve_in_groups(findings, numbers):
-            marginals.update({n: self._marginal(solution, findings, n) for n in group})
+            meshed = [n for n in group if (mesh := solution.trial.meshes.get(n)) and not mesh.window]
+            tails = _Tails(meshed if len(meshed) >= _MANY_TARGETS else [], {})
+            marginals.update({n: self._marginal(solution, findings, tails, n) for n in group})
             error, log_evidence = max(error, solution.error), solution.trial.log_evidence if findings else 0.0
         named = {self._lowered.variables[n].name: marginals[n] for n in numbers}
         return Posterior.of(self, findings, named, log_evidence, error)

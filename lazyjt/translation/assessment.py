@@ -190,7 +190,9 @@ class Assessment:
         if any(map(is_projected, node.distinct)):
             sampled = np.reshape([not is_projected(row) for row in node.rows], node.shape)
             joint = joint * sampled.reshape(sampled.shape + (1,) * (len(scope) - sampled.ndim))
-        weights = self.importance.over(scope)
+        weights, mended = self.importance.over(scope), trial.node_tables[node.number].mended
+        if mended is not None:  # a corner leaves ripples there, which do no harm
+            weights, self.is_rough = weights * (1 - mended), True
         for axis, number in enumerate(scope):
             if number in self.errors:
                 mesh = trial.meshes[number]
@@ -198,7 +200,7 @@ class Assessment:
                     joint.swapaxes(0, axis),
                     mesh,
                     smooth=smooth,
-                    continuous=number != node.number and not tied,
+                    continuous=number != node.number and not tied and mended is None,
                 )
                 errors = trial.by_cell(errors.swapaxes(0, axis), scope)
                 self._blame(scope, axis, errors * weights.take(np.arange(mesh.pieces), axis))

@@ -18,7 +18,7 @@ from lazyjt.translation import nodal
 from lazyjt.translation.blocks import Block, connected, joined
 from lazyjt.translation.lowering import Lowered
 from lazyjt.translation.nodes import Basis, Chances, Density, Node, Part, Weights
-from lazyjt.translation.rows import check_elementwise
+from lazyjt.translation.opaque import check_elementwise
 
 _LEAST_LOG = -600.0  # below this share of the greatest, an entry is left as a log
 # Blocks are solved for all states of their discrete parents, observed or not, unless that takes longer.

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lazyjt.arrays import Floats
+from lazyjt.functions.quadrature import subdivide
 from lazyjt.translation.expressions import Expression, evaluate
 from lazyjt.translation.laws import Law
 from lazyjt.translation.mesh import NOTHING, distinct
@@ -15,7 +16,8 @@ from lazyjt.translation.sketch import Sketch
 
 Curve: TypeAlias = Callable[[Floats], Floats]
 
-_MOST_MARKS = 40
+_FEW_MARKS, _MOST_MARKS, _LIKELY = 40, 4000, 4.0
+_CROWDED, _MOST_PROBES = 4, 30_000  # turns that are so few probes apart may have others between them
 _STEP_LEVELS = np.array([1e-9, 2e-3, 0.5, 1 - 2e-3, 1 - 1e-9])
 
 
@@ -32,7 +34,10 @@ def _cross(curve: Curve, probes: Floats, values: Floats, steps: Any, levels: Flo
 
 
 def _nearest(points: Floats, sketch: Sketch) -> Any:
-    return np.argsort(np.abs(points - sketch.centre))[:_MOST_MARKS]
+    """The positions of the points among the likely values, or else of a few that are closest to those."""
+    distances = np.abs(points - sketch.centre)
+    likely = np.count_nonzero(distances < _LIKELY * sketch.spread)
+    return np.argsort(distances)[: min(max(likely, _FEW_MARKS), _MOST_MARKS)]
 
 
 def _probes(sketch: Sketch) -> Floats:
@@ -54,7 +59,13 @@ def solve(curve: Curve, sketch: Sketch, levels: Floats, more: Floats = NOTHING) 
 def extrema(curve: Curve, sketch: Sketch) -> Floats:
     """The points at which a function turns, other than at marks."""
     probes = sketch.probes
-    found = turns(lambda _, x: curve(x), np.zeros(1, dtype=np.int64), probes, curve(probes)[None])[1]
+    while True:
+        found = turns(lambda _, x: curve(x), np.zeros(1, dtype=np.int64), probes, curve(probes)[None])[1]
+        likely = found[np.abs(found - sketch.centre) < _LIKELY * sketch.spread]
+        steps = np.diff(probes.searchsorted(likely))
+        if np.count_nonzero(steps < _CROWDED) < 4 or len(probes) > _MOST_PROBES:
+            break
+        probes = subdivide(probes, 4)
     found = found[_nearest(found, sketch)]
     return np.asarray(found[(np.abs(found[:, None] - sketch.marks) > 1e-6 * sketch.spread).all(axis=1)])
 
@@ -90,6 +101,4 @@ def mark_steps(curve: Curve, sketch: Sketch, *, bounded: bool, reach: bool = Fal
 def law_curve(row: Density, read: Callable[[Law], Any]) -> Curve:
     """Something that is read from the law of a row with one parent, as a function of that parent."""
     (number,) = row.inputs
-    return lambda x: np.asarray(
-        read(row.make(*[evaluate(part, {number: x}) for part in row.arguments])) + 0 * x
-    )
+    return lambda x: np.asarray(read(row.make(*row.evaluated({number: x}))) + 0 * x)

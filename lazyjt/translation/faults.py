@@ -9,7 +9,6 @@ from lazyjt.errors import ModelError
 from lazyjt.models.validation import TOTAL_SLACK
 from lazyjt.potentials.variables import DiscreteVariable
 from lazyjt.translation import nodal
-from lazyjt.translation.expressions import evaluate
 from lazyjt.translation.nodes import Chances, Density, Node, Row
 from lazyjt.translation.trial import Trial
 
@@ -17,7 +16,7 @@ from lazyjt.translation.trial import Trial
 def _fails(row: Row, values: Mapping[int, Floats], states: int) -> Floats:
     if isinstance(row, Chances):
         return nodal.probabilities(row, values, states).invalid.astype(float)
-    arguments = [evaluate(argument, values) for argument in row.arguments]
+    arguments = row.evaluated(values)
     return np.isnan(row.make(*arguments).ppf(0.5) if isinstance(row, Density) else arguments[0]).astype(float)
 
 

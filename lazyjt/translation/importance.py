@@ -29,9 +29,9 @@ _UNREACHED = 1e12  # the weight of the mass beyond a mesh, if a function changes
 
 @dataclass(frozen=True)
 class Focus:
-    """More accuracy for one variable: in its moments up to `power`, or in its tails down to `rarest`."""
+    """More accuracy for one target, or all: in its moments up to `power`, or its tails down to `rarest`."""
 
-    number: int
+    number: int | None
     power: int = 0
     rarest: float = 0.0
 
@@ -132,13 +132,15 @@ class Importance:
             return self._rare(masses)
         if mesh.window:
             return np.ones(mesh.cells)
-        if self.focus and self.focus.number == number and self.focus.rarest:
+        if self.focus and self.focus.number in (number, None) and self.focus.rarest:
             return self._rare(_tail_masses(mesh, masses), self.focus.rarest)
         mean, variance = Moments.of(mesh.points, masses)
         if not variance:  # a projection's negative masses far out can outweigh all the rest
             variance = float(np.abs(masses) @ (mesh.points - mean) ** 2)
         pins = self.trial.blueprint.sketches[number].pins
-        if not variance or (pins and mesh.by_cell(masses)[pinned(mesh, pins)].sum() > 1 - 1e-6):
+        if variance <= 1e-200 * mesh.spread**2 or (
+            pins and mesh.by_cell(masses)[pinned(mesh, pins)].sum() > 1 - 1e-6
+        ):
             return np.ones(mesh.cells)
         squares = (mesh.points - mean) ** 2 / variance
         if self.focus == Focus(number, 1):

@@ -18,7 +18,7 @@ from lazyjt.translation.expressions import Call, Expression, calls, combine, eva
 from lazyjt.translation.laws import Located, Shaped
 from lazyjt.translation.mesh import NOTHING, distinct
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
-from lazyjt.translation.rows import is_opaque
+from lazyjt.translation.opaque import is_opaque
 from lazyjt.translation.sketch import Sketch
 from lazyjt.translation.tracing import COMPARISONS
 
@@ -146,8 +146,7 @@ def _images(row: Row, sketches: Sketches) -> Floats:
 def _support(row: Row, sketches: Sketches) -> tuple[Floats, Floats]:
     """The ends of a row's support as far as they are known, and its marks."""
     if isinstance(row, Density):
-        pilots = {number: sketches[number].pilot for number in row.inputs}
-        arguments = [evaluate(argument, pilots) for argument in row.arguments]
+        arguments = row.evaluated({number: sketches[number].pilot for number in row.inputs})
         kinks = (
             [arguments[0] + arguments[1] * k for k in row.make.kinks] if isinstance(row.make, Located) else []
         )
@@ -173,6 +172,22 @@ def mark_child(node: Node, sketches: Sketches, sketch: Sketch) -> None:
         supports = [_support(row, sketches) for row in node.distinct]
         sketch.limits = min(ends[0] for ends, _ in supports), max(ends[1] for ends, _ in supports)
         sketch.mark(np.concatenate([marks for _, marks in supports]))
+        for row in node.distinct:
+            if isinstance(row, Density) and row.mended:
+                parent = sketches[row.inputs[0]]
+                for curve in _corner_curves(row):  # a corner that turns back piles up there
+                    turns = np.append(
+                        extrema(curve, parent), parent.marks[np.isin(parent.marks, parent.range)]
+                    )
+                    sketch.mark(curve(turns[np.abs(turns - parent.centre) < 5 * parent.spread]))
+
+
+def _corner_curves(row: Density) -> list[Curve]:
+    """The corners, or else the ends of the support, that move with a row's only parent."""
+    if not isinstance(row.make, Located):
+        return [law_curve(row, lambda law: law.support()[0]), law_curve(row, lambda law: law.support()[1])]
+    places = [combine(0.0, zip(row.arguments, (1.0, k), strict=True)) for k in row.make.corners]
+    return [curve_of(place, row.inputs[0]) for place in places if place.variables]
 
 
 def pass_forwards(node: Node, sketches: Sketches) -> None:
@@ -230,19 +245,10 @@ def pass_backwards(
 
 def mark_likelihood(row: Density, sketch: Sketch, value: float) -> Floats:
     """Prepare the only parent's mesh for the likelihood of an observed value; return the new marks."""
-    (number,), level = row.inputs, np.array([value])
     before = sketch.marks
     with suppress(ModelError):
-        if isinstance(row.make, Located):
-            places = [combine(0.0, zip(row.arguments, (1.0, k), strict=True)) for k in row.make.corners]
-            curves = [curve_of(place, number) for place in places if place.variables]
-        else:
-            curves = [
-                law_curve(row, lambda law: law.support()[0]),
-                law_curve(row, lambda law: law.support()[1]),
-            ]
-        for curve in curves:
-            found = solve(curve, sketch, level)
+        for curve in _corner_curves(row):
+            found = solve(curve, sketch, np.array([value]))
             sketch.mark(found)
             sketch.goals += found.tolist()
         if is_opaque(row) or any(calls(row.arguments[0])):  # a spike where the median just touches the value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -27,8 +27,6 @@ _KINKS: dict[str, Callable[..., tuple[float, ...]]] = {
     "trapezoid": lambda left, right: (left, right),
     "crystalball": lambda beta, _: (-beta,),
 }
-# Densities that fade smoothly at a finite end of their support.
-_FADING = {"lognorm", "invgamma", "invgauss", "levy", "invweibull", "wald", "gibrat", "fatiguelife"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +79,6 @@ class Located:
 
     standard: Law
     kinks: tuple[float, ...] = ()
-    fading: bool = field(default=False, kw_only=True)
 
     @cached_property
     def quantiles(self) -> Floats:
@@ -98,6 +95,12 @@ class Located:
     def corners(self) -> tuple[float, ...]:
         """The kinks and the finite ends of the support."""
         return (*self.kinks, *[end for end in self.ends if np.isfinite(end)])
+
+    @cached_property
+    def has_mild_corners(self) -> bool:
+        """Whether there are few corners, and the density does not rise without bound towards any."""
+        logs = self.standard.logpdf(np.add.outer(self.corners, [[-1e-6, 1e-6], [-1e-12, 1e-12]]))
+        return len(self.corners) <= 4 and bool(np.all(logs[:, 1] <= logs[:, 0] + 0.01))
 
     def __call__(self, location: Any, scale: Any) -> Law:
         standard, (low, high) = self.standard, self.ends
@@ -174,4 +177,4 @@ def located(family: Any, shapes: list[float]) -> Located:
     kinks = _KINKS[name](*shapes) if name in _KINKS else ()
     if name == "rv_histogram":
         kinks = tuple(getattr(family, "_hbins", ()))
-    return Located(Shaped(family)(*shapes), kinks, fading=name in _FADING)
+    return Located(Shaped(family)(*shapes), kinks)

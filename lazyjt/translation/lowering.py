@@ -19,7 +19,8 @@ from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Va
 from lazyjt.translation.expressions import Affine, Var
 from lazyjt.translation.laws import UNIFORM
 from lazyjt.translation.nodes import Basis, Chances, Density, Node, Part, Row, Weights
-from lazyjt.translation.rows import Opaque, chances_row, density_row, distribution_row, formula_row
+from lazyjt.translation.opaque import Opaque
+from lazyjt.translation.rows import chances_row, density_row, distribution_row, formula_row
 from lazyjt.translation.sketch import draw
 
 

@@ -1,4 +1,4 @@
-"""The posterior of a variable that has a mesh."""
+"""The posterior of a variable that has a mesh, made finer wherever a reading needs that."""
 
 from __future__ import annotations
 
@@ -14,100 +14,15 @@ from numpy.typing import ArrayLike
 from lazyjt.arrays import Bools, Floats
 from lazyjt.errors import AccuracyError, ResourceError
 from lazyjt.functions.motbf import MoTBF
-from lazyjt.gaussian.mixture import GaussianMixture, quantiles
+from lazyjt.gaussian.mixture import GaussianMixture
 from lazyjt.marginals import ContinuousMarginal
-from lazyjt.translation.assessment import spectrum
-from lazyjt.translation.importance import RAREST, Moments, pinned
-from lazyjt.translation.mesh import Mesh, among
+from lazyjt.translation.importance import RAREST, Moments
+from lazyjt.translation.shape import Shape
 
 # A tail needs finer meshes once the estimated error is more than this share of it.
 _FAINT = 1e-4
 _FEW_POINTS = 4  # up to this many tails cost less one by one than finer meshes do
 _RARE = 1e-6  # tails down to here are much cheaper than those down to `RAREST`
-
-
-class Shape(ContinuousMarginal):
-    """A distribution as masses at a mesh's points: a MoTBF density, and point masses."""
-
-    def __init__(self, mesh: Mesh, masses: Floats, pins: list[tuple[float, float]]) -> None:
-        self.mesh, self.points, self.masses = mesh, mesh.points.copy(), masses.copy()
-        self.is_atom = np.arange(mesh.size) >= mesh.nodes
-        if ends := len(mesh.open_ends):  # what little lies there goes to the outermost nodes
-            self.masses[: mesh.nodes][list(mesh.open_ends)] += self.masses[-ends:]
-            self.masses[-ends:] = 0.0
-        for low, high in pins:
-            inside = pinned(mesh, [(low, high)]).repeat(mesh.counts)
-            self.points[inside], self.is_atom[inside] = (low + high) / 2, True
-        if pins and np.abs(self.masses[~self.is_atom]).sum() < 1e-6:  # mere rounding at the pins' edges
-            self.masses[~self.is_atom] = 0.0
-        self.masses /= self.masses.sum()
-
-    @cached_property
-    def moments(self) -> Moments:
-        return Moments.of(self.points, self.masses)
-
-    @cached_property
-    def atoms(self) -> tuple[Floats, Floats]:
-        """The places and probabilities of the point masses."""
-        places, which = np.unique(self.points[self.is_atom], return_inverse=True)
-        masses = np.bincount(which, self.masses[self.is_atom], len(places)).astype(float)
-        return places[masses > 0], masses[masses > 0]
-
-    @cached_property
-    def _pieces(self) -> Floats:
-        """The masses of the density, by piece and node. A piece that is not resolved is flat."""
-        mesh = self.mesh
-        masses = np.where(self.is_atom, 0.0, self.masses)[: mesh.nodes].reshape(mesh.pieces, mesh.order)
-        totals = masses.sum(axis=1)
-        resolved = np.abs(masses @ spectrum(mesh.order)[-2:].T).sum(axis=1) < 0.1 * totals
-        flat = np.maximum(totals, 0.0)[:, None] * mesh.shares[: mesh.order]
-        return np.where(resolved[:, None], masses, flat)
-
-    @cached_property
-    def density(self) -> MoTBF:
-        return MoTBF.from_nodes(self.mesh.edges, self._pieces / self.mesh.rule[1])
-
-    def _tail(self, x: ArrayLike, *, upper: bool) -> Any:
-        """The probability above `x`, or up to it."""
-        points, (places, masses), smooth = np.asarray(x, dtype=np.float64), self.atoms, self._pieces.sum()
-        total = (np.less if upper else np.greater_equal).outer(points, places) @ masses + 0 * np.sign(points)
-        if smooth > 0:
-            total = total + smooth * (self.density.sf if upper else self.density.cdf)(points)
-        return np.minimum(total / (smooth + masses.sum()), 1.0)[()]
-
-    def pdf(self, x: ArrayLike) -> Any:
-        return np.maximum(self.density(x), 0.0)
-
-    def cdf(self, x: ArrayLike) -> Any:
-        return self._tail(x, upper=False)
-
-    def sf(self, x: ArrayLike) -> Any:
-        return self._tail(x, upper=True)
-
-    def _quantiles(self, below: ArrayLike, above: ArrayLike, smooth: Callable[[], Floats]) -> Any:
-        (places, masses), edges = self.atoms, self.mesh.edges[[0, -1]]
-        ends = np.where(among(edges, self.mesh.marks), edges, self.mesh.bounds)
-        if len(places):
-            return quantiles(
-                self.cdf, self.sf, below, above, places[[0, -1]] if masses.sum() > 1 - 1e-15 else ends
-            )
-        return np.select([np.equal(below, 0), np.equal(above, 0)], ends.tolist(), smooth())[()]
-
-    def ppf(self, q: ArrayLike) -> Any:
-        return self._quantiles(q, np.subtract(1, q), lambda: self.density.ppf(q))
-
-    def isf(self, q: ArrayLike) -> Any:
-        """The value above which that much probability lies."""
-        return self._quantiles(np.subtract(1, q), q, lambda: self.density.isf(q))
-
-    def _kinks(self) -> Floats:
-        return self.mesh.edges
-
-    def mean(self) -> float:
-        return self.moments.mean
-
-    def var(self) -> float:
-        return self.moments.variance
 
 
 # Without its barren descendants a variable may have a closed form.
@@ -119,7 +34,8 @@ class MeshMarginal(ContinuousMarginal):
 
     Far tails, and the moments of a heavy-tailed variable, need finer meshes than the rest. `sharpen` makes
     them when they are first asked for, given the `power` or `rarest` of a `Focus`. `weigh` gives the
-    probability between two bounds by observing that interval, which is accurate at any depth.
+    probability between two bounds by observing that interval, which is accurate at any depth. If
+    `shared`, many marginals get their finer tails from one solution, which makes that the cheaper way.
     """
 
     def __init__(
@@ -129,8 +45,9 @@ class MeshMarginal(ContinuousMarginal):
         settled: bool,
         sharpen: Callable[..., Sharpened],
         weigh: Callable[[float, float], float],
+        shared: bool,
     ) -> None:
-        self._weigh = weigh
+        self._weigh, self._shared = weigh, shared
         self._shape, self._error, self._settled, self._sharpen = shape, error, settled, sharpen
         self._sharpened: dict[float, Sharpened | AccuracyError | ResourceError] = {}
 
@@ -159,7 +76,8 @@ class MeshMarginal(ContinuousMarginal):
         tails = np.minimum(given, 1 - given) if inverse else results
         faint = (tails * _FAINT < self._error) & (tails > 0 if inverse else np.isfinite(given))
         if not inverse and np.count_nonzero(faint) <= _FEW_POINTS:
-            faint = self._observe(method, given, results, faint)
+            singly = faint & (tails < RAREST) if self._shared else faint
+            faint = (faint & ~singly) | self._observe(method, given, results, singly)
         if not faint.any():
             return results[()]
         finer = self._tails(_RARE if tails[faint].min() > _RARE else RAREST)
@@ -215,12 +133,13 @@ class MeshMarginal(ContinuousMarginal):
         return -math.inf if self.atoms else self._shape.entropy()
 
     def _tail_power(self, quantile: Callable[[Any], Floats], rarest: float, step: float) -> float:
-        """The power of the distance with which a tail's probability falls; infinite if it falls faster."""
+        """The least power of the distance with which a tail may fall; infinite if it falls faster."""
         with np.errstate(all="ignore"):
             near, far = math.log(step) / np.diff(
                 np.log(np.abs(quantile(rarest * step ** np.arange(2, -1, -1)) - self.median()))
             )
-        return float(far) if abs(far - near) < 0.01 * far < math.inf else math.inf
+        doubt = abs(far - near)
+        return float(far - min(3 * doubt + 3e-4, 0.005 * far)) if doubt < 0.01 * far < math.inf else math.inf
 
     @cached_property
     def _moments(self) -> Moments:
@@ -231,11 +150,9 @@ class MeshMarginal(ContinuousMarginal):
             (self._shape, 1e-5, 8.0) if isinstance(tails, Exception) else (tails, RAREST, 100.0)
         )
         left, right = (self._tail_power(quantile, rarest, step) for quantile in (source.ppf, source.isf))
-        if min(left, right) < 1.005:
-            return Moments(
-                (-math.inf if left < 1.005 else 0.0) + (math.inf if right < 1.005 else 0.0), math.nan
-            )
-        if min(left, right) < 2.01:
+        if min(left, right) <= 1:
+            return Moments((-math.inf if left <= 1 else 0.0) + (math.inf if right <= 1 else 0.0), math.nan)
+        if min(left, right) <= 2:
             return Moments(self._sharpen(power=1).mean(), math.inf)
         sharpened = self._sharpen(power=2)
         return Moments(sharpened.mean(), sharpened.var())

@@ -164,3 +164,7 @@ def observed_mesh(value: float, reach: float, spread: float) -> Mesh:
     slack = 1e-12 * abs(value) if value else 4 * EPSILON * spread
     window = tuple(value + reach * step for step in ((-1, -1 / 3, 1 / 3, 1) if reach else (0, 0)))
     return Mesh(NOTHING, 1, (value - slack, value + slack), spread, NOTHING, NOTHING, window)
+
+
+# Stands for the outer parent of a function of one variable.
+ABSENT = Mesh(NOTHING, 1, (0.0, 0.0), 1.0, NOTHING, NOTHING, (0.0, 0.0))

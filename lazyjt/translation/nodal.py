@@ -15,6 +15,7 @@ from lazyjt.translation.mesh import EPSILON, Mesh, among
 from lazyjt.translation.nodes import Chances, Density
 
 _PASSED = 0.9  # a change in the CDF by which a density has moved right across a value
+_REMOTE = 100.0  # spreads past the end of a mesh
 STEEPEST = 1e4  # the log of an infinite density, at a point where floating point has rounded to a pole
 
 
@@ -35,7 +36,7 @@ class Sampled(NamedTuple):
 def law_at(row: Density, points: Mapping[int, Floats]) -> Law:
     """The row's laws at the parents' points, with a last axis for the variable's own values."""
     inputs = {number: points[number][..., None] for number in row.inputs}
-    return row.make(*[argument(inputs) for argument in row.arguments])
+    return row.law(inputs)
 
 
 def _stepped_over(law: Law, value: float, parents: Sequence[Mesh]) -> Floats:
@@ -68,7 +69,7 @@ def log_likelihoods(
     return Sampled(entries, invalid[..., 0], blurred=blurred)
 
 
-def _masses(law: Law, edges: Floats) -> tuple[Floats, Floats]:
+def masses_between(law: Law, edges: Floats) -> tuple[Floats, Floats]:
     """The mass between neighbouring edges, from the nearer tail, and how much of it may be rounding."""
     below, above = np.broadcast_arrays(law.cdf(edges), law.sf(edges))
     lower = below[..., 1:] < 0.5
@@ -77,7 +78,7 @@ def _masses(law: Law, edges: Floats) -> tuple[Floats, Floats]:
     return masses, 8 * EPSILON + 1e-12 * np.where(lower, below[..., 1:], above[..., :-1])
 
 
-def _scaled(logs: Floats, masses: Floats, noise: Floats) -> tuple[Floats, Floats]:
+def scaled(logs: Floats, masses: Floats, noise: Floats) -> tuple[Floats, Floats]:
     """The nodes' log masses, scaled in each piece to the true mass; and the relative errors before."""
     peaks = np.maximum(logs.max(axis=-1), -1e300)
     logs = logs - peaks[..., None]
@@ -99,17 +100,22 @@ def log_masses(row: Density, points: Mapping[int, Floats], mesh: Mesh) -> Sample
     law, (nodes, weights) = law_at(row, points), mesh.rule
     steps = 0.01 * mesh.widths[[0, mesh.pieces - 1]]
     logs = np.minimum(law.logpdf(np.append(nodes, mesh.edges[[0, -1]] + steps * [-1, 1])), STEEPEST)
-    masses, noise = _masses(law, np.concatenate([mesh.bounds[:1], mesh.edges, mesh.bounds[1:]]))
+    masses, noise = masses_between(law, np.concatenate([mesh.bounds[:1], mesh.edges, mesh.bounds[1:]]))
     shape = logs.shape[:-1]
     entries, defects = np.full((*shape, mesh.size), -np.inf), np.zeros((*shape, mesh.cells))
     inside = logs[..., :-2].reshape(*shape, *nodes.shape) + np.log(weights)
-    inside, defects[..., : mesh.pieces] = _scaled(inside, masses[..., 1:-1], noise[..., 1:-1])
+    inside, defects[..., : mesh.pieces] = scaled(inside, masses[..., 1:-1], noise[..., 1:-1])
     entries[..., : mesh.nodes] = inside.reshape(*shape, -1)
     for back, end in enumerate(mesh.open_ends, -len(mesh.open_ends)):
         guess, known = logs[..., -2 - end] + np.log(20 * steps[end]), masses[..., end] > noise[..., end]
         entries[..., back] = np.where(known, np.log(masses[..., end]), guess)
         if not row.inputs and known and entries[..., back] > guess + 10:
             defects[..., back] = 1e-3 / masses[..., end]  # more than a tail lies there, however far out
+        elif row.inputs and (beyond := masses[..., end] > 0.5).any():  # the moments feel how far out it lies
+            distances = np.abs(law.ppf(0.5)[..., 0] - mesh.edges[end]) / mesh.spread
+            defects[..., back] = np.where(
+                beyond & (distances > _REMOTE), np.minimum(distances, 1e50) ** 2, 0.0
+            )
     invalid = np.isnan(entries).any(axis=-1)
     if invalid.any():
         stand_in = np.full(mesh.size, -np.inf)

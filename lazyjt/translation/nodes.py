@@ -25,6 +25,11 @@ class Row:
         """The continuous variables on which it depends, ascending."""
         return tuple(sorted(frozenset[int]().union(*[argument.variables for argument in self.arguments])))
 
+    def evaluated(self, values: Values) -> list[Floats]:
+        """The arguments, in the shape to which the parents' values broadcast."""
+        inputs = {number: values[number] for number in self.inputs}
+        return [evaluate(argument, inputs) for argument in self.arguments]
+
     def rewritten(self, change: Callable[[Expression], Expression]) -> Self:
         """The row with a change applied to each argument."""
         return replace(self, arguments=tuple(map(change, self.arguments)))
@@ -37,9 +42,17 @@ class Formula(Row):
 
 @dataclass(frozen=True)
 class Density(Row):
-    """The variable has the law that `make` returns for the arguments."""
+    """The variable has the law that `make` returns for the arguments.
+
+    If `mended`, its corners move with its only continuous parent, and are integrated across.
+    """
 
     make: Callable[..., Law]
+    mended: bool = False
+
+    def law(self, values: Values) -> Law:
+        """The laws where the parents have these values."""
+        return self.make(*[argument(values) for argument in self.arguments])
 
 
 @dataclass(frozen=True)

@@ -28,9 +28,6 @@ from lazyjt.translation.mesh import EPSILON, NOTHING, Mesh
 from lazyjt.translation.patches import Patches
 from lazyjt.translation.roots import Curves, between, directions, monotone_stretches
 
-# Stands for the outer parent of a function of one variable.
-ABSENT = Mesh(NOTHING, 1, (0.0, 0.0), 1.0, NOTHING, NOTHING, (0.0, 0.0))
-
 LARGEST_TABLE = 1e8
 _HUGE = 1e307
 _PARTS = 4

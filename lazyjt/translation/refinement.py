@@ -22,7 +22,7 @@ _MOST_ROUNDS = 60
 _ROUNDING = 1e-11
 _MOST_PIECES = 3000
 _MOST_WORK = 5e8  # table entries in all rounds
-_WIDENINGS = (8.0, 1e3, 1e12)
+_WIDENINGS = (8.0, 1e3, 1e12, 1e40)
 
 
 @dataclass(frozen=True, eq=False)

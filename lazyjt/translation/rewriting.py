@@ -13,23 +13,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lazyjt.arrays import Floats
 from lazyjt.errors import AccuracyError
-from lazyjt.translation.expressions import Affine, Call, Expression, Var, apply, carve, evaluate, substitute
+from lazyjt.translation.expressions import Affine, Call, Expression, Var, apply, carve, substitute
 from lazyjt.translation.landmarks import is_smooth
 from lazyjt.translation.laws import NORMAL, Law, Located, located, parameters_of
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
-from lazyjt.translation.rows import UNMOVED, Opaque, opaque_of, settled
+from lazyjt.translation.opaque import Opaque, opaque_of
+from lazyjt.translation.rows import UNMOVED, settled
 from lazyjt.translation.sketch import HALF, ranked, spread_of
 from lazyjt.translation.tracing import recognised
 
 # How many of its own widths a density may move with its parents, before it counts as narrow.
-_NARROW, _NARROW_FOR_TWO = 25.0, 3.0
+_NARROW, _NARROW_FOR_TWO, _NARROW_IN_A_CHAIN = 25.0, 3.0, 300.0
 _MOST_PAIRS = 300
+
+
+class Manner(NamedTuple):
+    """How to rewrite the nodes of one query."""
+
+    contrary: bool  # take the other way wherever there is a choice
+    # Separate noise gives exact marks and takes few rounds, but its tables are too large for a long chain.
+    # There a density of one parent keeps its own table for longer, and has its corners mended.
+    chained: bool
+    only_marginals: bool  # samples and joints cannot be read from mended tables
 
 
 def inline(node: Node, formulas: Mapping[int, Expression]) -> Node:
@@ -117,7 +128,7 @@ def _exposed(row: Row, pilots: Mapping[int, Floats]) -> Row:
     if not (isinstance(row, Density) and (opaque := opaque_of(row.make))):
         return row
     inputs = {number: pilots[number] for number in row.inputs}
-    parts = parameters_of(opaque.distribution(*[evaluate(argument, inputs) for argument in row.arguments]))
+    parts = parameters_of(opaque.distribution(*row.evaluated(inputs)))
     if parts is None:
         return row
     family, parameters = parts
@@ -162,22 +173,23 @@ def _separate_noise(node: Node, number: int) -> list[Node]:
     return [noise, replace(node, rows=tuple(formulas.get(row, row) for row in node.rows))]
 
 
-def _narrowness(row: Row, pilots: Mapping[int, Floats]) -> float:
-    """By how many of its widths a density moves with its parents; infinite if it has a corner that moves."""
-    inputs = {number: pilots[number] for number in row.inputs}
-    arguments = [evaluate(argument, inputs) for argument in row.arguments]
-    if not isinstance(row, Density):
-        return 0.0
+def _has_moving_corner(row: Density, pilots: Mapping[int, Floats]) -> bool:
     if isinstance(row.make, Located):
-        location, scale = arguments
+        location, scale = row.evaluated(pilots) if row.make.corners else (0.0, 0.0)
         corners = [location + scale * corner for corner in row.make.corners]
-        low, middle, high = location + scale * row.make.quantiles[6:9, None]
+    else:
+        corners = list(row.make(*row.evaluated(pilots)).support())
+    return any(np.fmax.reduce(corner, axis=None) > np.fmin.reduce(corner, axis=None) for corner in corners)
+
+
+def _narrowness(row: Density, pilots: Mapping[int, Floats]) -> float:
+    """By how many of its widths a density moves with its parents."""
+    arguments = row.evaluated(pilots)
+    if isinstance(row.make, Located):
+        low, middle, high = arguments[0] + arguments[1] * row.make.quantiles[6:9, None]
     else:
         law = row.make(*arguments)
-        corners = [np.asarray(end) for end in law.support()]
         low, middle, high = (law.ppf(q) + 0 * arguments[0] for q in (0.184, 0.5, 0.816))
-    if any(np.fmax.reduce(corner, axis=None) > np.fmin.reduce(corner, axis=None) for corner in corners):
-        return np.inf
     widths = (high - low) / 1.8
     # Far out, a heavy-tailed parent moves the density much further than its spread suggests.
     order = (
@@ -188,10 +200,25 @@ def _narrowness(row: Row, pilots: Mapping[int, Floats]) -> float:
     return float(np.fmax(spread_of(middle) / ranked(widths[:HALF], np.array([0.5]))[0], travel / 11))
 
 
+def _mended(node: Node, pilots: Mapping[int, Floats]) -> Node | None:
+    """The node with its moving corners marked for mending, if they are few and its density is bounded."""
+    rows: dict[Row, Row] = {}
+    for row in node.distinct:
+        if not isinstance(exposed := _exposed(row, pilots), Density):
+            return None
+        rows[row] = row
+        if row.inputs and _has_moving_corner(exposed, pilots):
+            if not (isinstance(exposed.make, Located) and exposed.make.has_mild_corners):
+                return None
+            rows[row] = replace(exposed, mended=True)
+    return replace(node, rows=tuple(rows[row] for row in node.rows))
+
+
 def rewrite(
-    node: Node, pilots: Mapping[int, Floats], numbers: Iterator[int], *, observed: bool, contrary: bool
+    node: Node, pilots: Mapping[int, Floats], numbers: Iterator[int], manner: Manner, *, observed: bool
 ) -> list[Node]:
-    """Helper nodes and then the node itself. `contrary` takes the other way wherever there is a choice."""
+    """Helper nodes and then the node itself."""
+    contrary, chained, only_marginals = manner
     if not node.inputs:
         return [node]
     if node.states:
@@ -210,7 +237,12 @@ def rewrite(
     if observed and len(node.inputs) == 1:
         return [node]
     narrowness = max(_narrowness(row, pilots) for row in densities)
-    narrow = np.isinf(narrowness) or (narrowness > _NARROW) != contrary
+    cornered = any(_has_moving_corner(row, pilots) for row in densities)
+    limit = _NARROW_IN_A_CHAIN if chained and len(node.inputs) == 1 else _NARROW
+    mendable = cornered and chained != contrary and len(node.inputs) == 1 and narrowness <= limit
+    if mendable and only_marginals and (found := _mended(node, pilots)):
+        return [found]
+    narrow = cornered or (narrowness > limit) != contrary
     crowded = len(node.inputs) > 2 or not all(map(is_smooth, densities))
     if not (narrow or (len(node.inputs) > 1 and (crowded or narrowness > _NARROW_FOR_TWO))):
         return [node]

@@ -40,8 +40,7 @@ def simulate(node: Node, draws: Known, count: int, rng: np.random.Generator) -> 
             chances = nodal.probabilities(row, inputs, node.states).entries
             values[chosen] = pick(np.broadcast_to(chances, (len(chosen), node.states)), rng)
         elif isinstance(row, Density):
-            law = row.make(*[evaluate(argument, inputs) for argument in row.arguments])
-            values[chosen] = law.at_score(rng.standard_normal(len(chosen)))
+            values[chosen] = row.law(inputs).at_score(rng.standard_normal(len(chosen)))
         else:
             values[chosen] = evaluate(row.arguments[0], inputs)
     return values
@@ -70,7 +69,5 @@ def log_weights(part: Part, draws: Known, count: int) -> Floats:
             )
             logs[chosen] = np.log(chances[np.arange(len(chosen)), values])
         elif isinstance(row, Density):
-            logs[chosen] = row.make(*[evaluate(argument, inputs) for argument in row.arguments]).logpdf(
-                values
-            )
+            logs[chosen] = row.law(inputs).logpdf(values)
     return logs

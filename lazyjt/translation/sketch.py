@@ -1,7 +1,8 @@
 """A rough picture of each continuous variable, from which its first mesh is made.
 
 A few hundred *pilot* values run through the network. Half are typical and half are twice as far out, and
-every row of a conditional gets its share, however rare. Nothing here affects accuracy, only the work.
+every row of a conditional gets its share, however rare. What lies beyond or between them is left to
+the marks, the audits and the weights of open ends.
 """
 
 from __future__ import annotations
@@ -16,7 +17,6 @@ from scipy import special
 
 from lazyjt.arrays import Floats
 from lazyjt.translation.audit import Audit
-from lazyjt.translation.expressions import evaluate
 from lazyjt.translation.laws import SCORES, Located
 from lazyjt.translation.mesh import NOTHING, Mesh, among, distinct
 from lazyjt.translation.nodes import Density, Node, Row
@@ -127,14 +127,13 @@ class Sketch:
 
 def _pilot(row: Row, pilots: Mapping[int, Floats], scores: Floats) -> tuple[Floats, Floats]:
     """A row's pilot values, and edges that suit it."""
-    inputs = {number: pilots[number] for number in row.inputs}
-    arguments = [evaluate(argument, inputs) for argument in row.arguments]
+    arguments = row.evaluated(pilots)
     if not isinstance(row, Density):
         values = arguments[0] + np.zeros(2 * HALF)
     elif isinstance(row.make, Located):
         location, scale = arguments[0], np.where(arguments[1] > 0, arguments[1], np.nan)
         values = location + scale * np.interp(scores, SCORES, row.make.quantiles)
-        if not inputs:
+        if not row.inputs:
             return values, distinct(location + scale * np.append(row.make.quantiles[::2], row.make.kinks))
     else:
         values = row.make(*arguments).at_score(scores)

@@ -14,12 +14,13 @@ from lazyjt.errors import AccuracyError
 from lazyjt.execution.constants import AxisTable
 from lazyjt.translation import nodal
 from lazyjt.translation.audit import overlooked
+from lazyjt.translation.corners import mended
 from lazyjt.translation.expressions import Var, as_affine, evaluate
 from lazyjt.translation.landmarks import is_smooth
-from lazyjt.translation.mesh import NOTHING, Mesh
+from lazyjt.translation.mesh import ABSENT, NOTHING, Mesh
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
 from lazyjt.translation.patches import Patches, Patchwork
-from lazyjt.translation.projection import ABSENT, Surface, project
+from lazyjt.translation.projection import Surface, project
 from lazyjt.translation.solved_blocks import DENSITY_PENALTY
 
 _MOST_ATOMS = 150
@@ -33,8 +34,9 @@ class NodeTable:
     """A node's table, with the axes (discrete parents, continuous parents, variable).
 
     `invalid` is the share of each of the parents' cells on which the conditional is no distribution, and
-    `lost` the share of its mass that the table may have misplaced. `defects` are those of `nodal.Sampled`.
-    Each is None where it would be all zero. `raised` marks the entries that are larger than they should be.
+    `lost` the share of its mass that the table may have misplaced. `defects` are those of `nodal.Sampled`,
+    and `mended` marks the pairs of cells that corners cross. Each is None where it would be all zero.
+    `raised` marks the entries that are larger than they should be.
     """
 
     table: AxisTable | Patchwork
@@ -42,6 +44,7 @@ class NodeTable:
     invalid: Floats | None
     lost: Floats | None
     defects: Floats | None
+    mended: Floats | None
     raised: Bools | None
 
     @property
@@ -212,6 +215,21 @@ class _Builder:
             self._integrated(row, positions) if isinstance(row, Chances) and row.projected else found.entries
         )
 
+    def _mend(self, row: Density, positions: list[int], values: Floats, logs: Floats) -> None:
+        (parent,), mesh = self.parents, self.mesh
+        found = mended(row, parent, mesh)
+        crossed, scales, defects = (
+            a.repeat(parent.counts, 0) for a in (found.crossed, found.logs, found.defects)
+        )
+        self._note("mended", positions, found.crossed.astype(float), list(found.crossed.shape))
+        noted = self.checks["defects"][positions[0]] if "defects" in self.checks else 0.0
+        self.checks.setdefault("defects", np.zeros((len(values), *crossed.shape)))[positions] = np.where(
+            crossed, defects, noted
+        )
+        crossed = crossed.repeat(mesh.counts, 1)
+        values[positions] = np.where(crossed, found.values, 1.0)
+        logs[positions] = np.where(crossed, scales.repeat(mesh.counts, 1), logs[positions[0]])
+
     def _entries(self) -> tuple[Floats, Floats | None]:
         """The table's values, and the logs of its densities if it has any."""
         densities = any(isinstance(row, Density) for row in self.node.distinct)
@@ -222,6 +240,8 @@ class _Builder:
             )
             if isinstance(row, Density) and logs is not None:
                 logs[positions], values[positions] = entries, 1.0
+                if row.mended:
+                    self._mend(row, positions, values, logs)
             elif entries.size == values.size:  # the largest tables are not copied
                 values = np.ascontiguousarray(entries)
             else:
@@ -245,7 +265,7 @@ class _Builder:
         raised = None
         if logs is not None and not deep and not self.surfaces and (top := logs.max()) > -np.inf:
             raised = (logs < top - _SHALLOW) & (logs > -np.inf)
-            values, logs = np.exp(np.where(raised, -_SHALLOW, logs - top)), top
+            values, logs = values * np.exp(np.where(raised, -_SHALLOW, logs - top)), top
         shape = (*node.shape, *self.shape[1:])
         whole = node.states or mesh.is_whole
         table = AxisTable(
@@ -258,9 +278,11 @@ class _Builder:
 
     def _finished(self, table: AxisTable | Patchwork, raised: Bools | None) -> NodeTable:
         node = self.node
-        checks = [self.checks.get(check) for check in ("invalid", "lost", "defects")]
-        invalid, lost, defects = (c if c is None else c.reshape((*node.shape, *c.shape[1:])) for c in checks)
-        return NodeTable(table, self.atoms, invalid, lost, defects, raised)
+        checks = [self.checks.get(check) for check in ("invalid", "lost", "defects", "mended")]
+        invalid, lost, defects, mended = (
+            c if c is None else c.reshape((*node.shape, *c.shape[1:])) for c in checks
+        )
+        return NodeTable(table, self.atoms, invalid, lost, defects, mended, raised)
 
 
 def tabulate(

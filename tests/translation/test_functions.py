@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from lazyjt import LazyPropagation, ModelError, freeze
+from lazyjt import AccuracyError, LazyPropagation, ModelError, freeze
 from tests.translation.closed_forms import Exact, network
 
 
@@ -35,3 +35,30 @@ def test_a_narrow_component_survives_freezing():
     points = np.linspace(-3, 3, 601)
     found = LazyPropagation(freeze(network(X=mixture))).query()["X"].cdf(points)
     assert found == pytest.approx(mixture.cdf(points), abs=1e-3)
+
+
+def test_an_observation_that_follows_from_another_adds_nothing():
+    net = network(X=stats.gamma(2), Y=(Exact(lambda x: 2 * x), "X"), Z=(Exact(lambda x: 3 * x), "X"))
+    post = LazyPropagation(net).query({"Y": 2.0, "Z": 3.0})
+    assert post.log_evidence == pytest.approx(stats.gamma(2, scale=2).logpdf(2), abs=1e-7)
+
+
+def test_a_redundant_observation_is_refused_where_neither_can_be_solved():
+    net = network(X=stats.gamma(2), Y=(Exact(np.exp), "X"), Z=(Exact(lambda x: 2 * np.exp(x)), "X"))
+    with pytest.raises(AccuracyError):
+        LazyPropagation(net).query({"Y": 2.0, "Z": 4.0})
+
+
+def test_a_sum_of_payouts_observed_at_its_point_mass():
+    payout = Exact(lambda x: np.maximum(x - 1, 0))
+    net = network(
+        X=stats.expon(), Y=stats.expon(), A=(payout, "X"), B=(payout, "Y"), T=(Exact(np.add), "A", "B")
+    )
+    post = LazyPropagation(net).query({"T": 0})
+    assert (post.log_evidence, post["A"].mean()) == pytest.approx((2 * np.log(1 - np.exp(-1)), 0), abs=1e-9)
+
+
+def test_a_random_function_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ModelError, match="random"):
+        LazyPropagation(network(X=stats.norm(), Y=(Exact(lambda x: x + rng.normal()), "X"))).query()

@@ -61,3 +61,9 @@ def test_the_reciprocal_of_a_gamma_variable_is_right_or_refused():
     found = LazyPropagation(network(X=stats.gamma(2.5), Y=(Exact(np.reciprocal), "X"))).query()["Y"]
     with suppress(AccuracyError):
         assert found.std() == pytest.approx(stats.invgamma(2.5).std(), rel=1e-6)
+
+
+def test_a_rare_branch_far_from_the_rest_counts_for_the_variance():
+    net = network(X=stats.norm(), Y=(lambda x: stats.logistic(np.where(x > 7, 1e7, 0)), "X"))
+    expected = np.pi**2 / 3 + 1e14 * stats.norm.sf(7)
+    assert LazyPropagation(net).query()["Y"].var() == pytest.approx(expected, rel=1e-6)

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 from lazyjt import ImpossibleEvidenceError, Interval, LazyPropagation
+from lazyjt.functions.quadrature import gauss_legendre, subdivide
 from tests.translation.closed_forms import network
 
 
@@ -56,3 +57,45 @@ def test_a_negative_reading_under_a_log_link():
     net = network(X=stats.norm(), Y=(lambda x: stats.gamma(3, scale=np.exp(x)), "X"))
     with pytest.raises(ImpossibleEvidenceError):
         LazyPropagation(net).query({"Y": -1.0})
+
+
+@pytest.mark.parametrize("noise", [stats.laplace(0, 0.5), stats.expon(-0.5, 0.5), stats.triang(0.3, -1, 2)])
+def test_a_chain_whose_noise_has_corners(noise):
+    """The reference convolves by Fourier series, in which the corners are exact."""
+    rng, net, evidence = np.random.default_rng(1), network(X0=stats.norm()), {}
+    grid, step = np.linspace(-25, 25, 1000, endpoint=False, retstep=True)
+    waves = 2 * np.pi * np.fft.rfftfreq(1000, step)
+    ends = np.clip([noise.support()[0], -0.4, 0, noise.support()[1]], -20, 20)
+    nodes, weights = gauss_legendre(subdivide(ends, 200), 12)
+    spectrum = np.exp(-1j * np.outer(waves, nodes)) @ (noise.pdf(nodes) * weights).ravel()
+    *shapes, shift, scale = noise.args
+    forward = stats.norm.pdf(grid)
+    for t in range(1, 9):
+        net.add_continuous(f"X{t}", lambda x: noise.dist(*shapes, x + shift, scale), [f"X{t - 1}"])
+        net.add_continuous(f"Y{t}", lambda x: stats.logistic(x + np.sin(x) / 2, 0.5), [f"X{t}"])
+        evidence[f"Y{t}"] = y = rng.normal()
+        forward = np.fft.irfft(np.fft.rfft(forward) * spectrum) * stats.logistic.pdf(
+            y, grid + np.sin(grid) / 2, 0.5
+        )
+    post = LazyPropagation(net).query(evidence)
+    assert post.log_evidence == pytest.approx(np.log(forward.sum() * step), abs=1e-7)
+    assert post["X8"].mean() == pytest.approx(np.average(grid, weights=forward), abs=1e-7)
+
+
+def test_the_tails_of_every_step_of_a_walk():
+    net = network(X0=stats.Normal())
+    for t in range(1, 9):
+        net.add_continuous(f"X{t}", lambda x: stats.Normal(mu=x, sigma=1), [f"X{t - 1}"])
+    post, scores = LazyPropagation(net).query(), np.arange(1.0, 7.0)
+    for t in range(9):
+        assert post[f"X{t}"].sf(scores * (t + 1) ** 0.5) == pytest.approx(
+            stats.norm.sf(scores), rel=1e-4, abs=0
+        )
+
+
+def test_a_likelihood_with_many_narrow_peaks():
+    net = network(X=stats.uniform(0, 100 * np.pi), Y=(lambda x: stats.norm(np.sin(x), 0.001), "X"))
+    half = integrate.quad(lambda u: stats.norm.pdf(1, np.cos(u), 0.001), 0, 0.3, epsrel=1e-11)[0]
+    assert LazyPropagation(net).query({"Y": 1.0}, []).log_evidence == pytest.approx(
+        np.log(half / np.pi), abs=1e-6
+    )

@@ -1,0 +1,84 @@
+"""What the evidence does to the parts of a network, before any mesh is made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lazyjt.models.evidence import Interval
+from lazyjt.translation.expressions import Affine, Expression, Var, as_affine, combine
+from lazyjt.translation.landmarks import is_smooth
+from lazyjt.translation.laws import Located, Within
+from lazyjt.translation.nodes import Basis, Chances, Density, Node, Part, Weights
+from lazyjt.translation.rewriting import replaced
+
+
+def conditioned(part: Part, states: Mapping[int, int], values: Mapping[int, float]) -> Part:
+    """The part with its observed parents filled in."""
+    index = tuple(states.get(axis, slice(None)) for axis in part.axes)
+    axes = tuple(axis for axis in part.axes if axis not in states)
+    if isinstance(part, Weights):
+        head = -1 if part.head in states else part.head
+        return part if axes == part.axes else Weights(axes, np.array(part.values[index]), head)
+    if isinstance(part, Basis):
+        choice = np.asarray(part.choice[index])
+        if part.inputs[0] in values:
+            return Weights(axes, np.array(part.family.values(values[part.inputs[0]])[choice, 0]))
+        return replace(part, axes=axes, choice=choice)
+    if axes != part.axes:
+        chosen = np.asarray(np.arange(len(part.rows)).reshape(part.shape)[index])
+        part = replace(part, axes=axes, shape=chosen.shape, rows=tuple(part.rows[i] for i in chosen.flat))
+    return replaced(part, {number: Affine(values[number]) for number in part.inputs if number in values})
+
+
+class Constraint(NamedTuple):
+    """What a variable equals, given the observed sum `source`."""
+
+    source: int
+    solved: Expression
+
+
+def constraints_of(nodes: Iterable[Node], values: Mapping[int, float]) -> dict[int, Constraint]:
+    """By its last variable, each observed sum of one or two."""
+    found: dict[int, Constraint] = {}
+    taken: set[int] = set()
+    for node in nodes:
+        if node.number in values and node.has_formula and len(node.distinct) == 1:
+            total = as_affine(node.rows[0].arguments[0])
+            linear = len(total.terms) in (1, 2) and all(isinstance(term, Var) for term, _ in total.terms)
+            if linear and not taken & total.variables:
+                *others, (_, slope) = total.terms
+                rest = [(term, -factor / slope) for term, factor in others]
+                solved = combine((values[node.number] - total.constant) / slope, rest)
+                found[max(total.variables)] = Constraint(node.number, solved)
+                taken |= total.variables
+    return found
+
+
+def constrained(node: Node, constraints: Mapping[int, Constraint]) -> Node:
+    """The node without the parents that follow from observed sums and its other parents."""
+    known = {n: constraints[n] for n in node.inputs if n in constraints}
+    usable = [n for n, c in known.items() if c.source != node.number and c.solved.variables <= {*node.inputs}]
+    return replaced(node, {number: known[number].solved for number in usable})
+
+
+def is_smooth_in_two(node: Node) -> bool:
+    """Whether a node has two continuous parents, and densities whose parameters vary smoothly with them."""
+    return len(node.inputs) == 2 and all(isinstance(r, Density) and is_smooth(r) for r in node.distinct)
+
+
+def has_no_corners(node: Node) -> bool:
+    """Whether its densities are known to be smooth everywhere."""
+    makes = [row.make for row in node.distinct if isinstance(row, Density)]
+    return all(isinstance(make, Located) and not make.corners for make in makes)
+
+
+def censored(node: Node, interval: Interval) -> Node:
+    """A node of densities as the event that it lies in the interval, which is state 1."""
+    rows = [
+        Chances(row.arguments, Within(row.make, interval)) for row in node.rows if isinstance(row, Density)
+    ]
+    return replace(node, rows=tuple(rows), states=2)
