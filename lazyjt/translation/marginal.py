@@ -138,7 +138,7 @@ class MeshMarginal(ContinuousMarginal):
             near, far = math.log(step) / np.diff(
                 np.log(np.abs(quantile(rarest * step ** np.arange(2, -1, -1)) - self.median()))
             )
-        doubt = abs(far - near)
+            doubt = abs(far - near)
         return float(far - min(3 * doubt + 3e-4, 0.005 * far)) if doubt < 0.01 * far < math.inf else math.inf
 
     @cached_property

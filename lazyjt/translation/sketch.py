@@ -27,6 +27,7 @@ _CLOSE = 10.0 ** -np.arange(1.0, 32.0, 2.0)
 _NEAR = np.linspace(0, 1, 48, endpoint=False)
 # Of the values that are twice as far out, the ranks that mark the normal scores ±4.5, ±2.7 and ±0.9.
 _RANKS = special.ndtr(np.array([-4.5, -2.7, -0.9, 0.9, 2.7, 4.5]) / 2)
+_TYPICAL_RANKS = special.ndtr(np.array([-2.3, -1.15, 0.0, 1.15, 2.3]))
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
@@ -114,7 +115,8 @@ class Sketch:
         start = low if low > start - self.spread / 2 else start
         stop = high if high < stop + self.spread / 2 else stop
         if stop - start < min(self.spread, high - low) / 1e3:
-            start, stop = (low, low + self.spread) if start == low else (stop - self.spread, stop)
+            width = max(self.spread, 1e-3 * abs(start - self.centre), 1e-9 * abs(start))
+            start, stop = (low, low + width) if start == low else (stop - width, stop)
             start, stop = max(start, low), min(stop, high)
         fixed = self.marks[(self.marks >= start) & (self.marks <= stop)]
         ends = np.array([start, stop])
@@ -123,6 +125,13 @@ class Sketch:
         apart = np.abs(edges[:, None] - fixed).min(axis=1) > np.minimum(gaps[:-1], gaps[1:]) / 3
         free = edges[apart & (edges > start) & (edges < stop)]
         return Mesh(np.union1d(fixed, free), order, self.bounds, self.spread, self.marks, NOTHING)
+
+
+def _extended(edges: Floats) -> Floats:
+    """With one more edge at either end, where the gaps go on growing as they did."""
+    gaps = edges[1:] - edges[:-1]
+    growth = np.fmin(np.fmax(gaps[[0, -1]] / gaps[[1, -2]], 1.0), 3.0) * gaps[[0, -1]]
+    return np.concatenate([edges[:1] - growth[0], edges, edges[-1:] + growth[1]])
 
 
 def _pilot(row: Row, pilots: Mapping[int, Floats], scores: Floats) -> tuple[Floats, Floats]:
@@ -137,10 +146,11 @@ def _pilot(row: Row, pilots: Mapping[int, Floats], scores: Floats) -> tuple[Floa
             return values, distinct(location + scale * np.append(row.make.quantiles[::2], row.make.kinks))
     else:
         values = row.make(*arguments).at_score(scores)
-    edges = ranked(values[HALF:], _RANKS)
-    gaps = np.diff(edges)
-    growth = np.clip(np.nan_to_num(gaps[[0, -1]] / gaps[[1, -2]], nan=1.0), 1.0, 3.0) * gaps[[0, -1]]
-    return values, distinct(np.concatenate([edges, edges[[0, -1]] + growth * [-1, 1]]))
+    edges, typical = _extended(ranked(values[HALF:], _RANKS)), ranked(values[:HALF], _TYPICAL_RANKS)
+    if not edges[3] <= typical[2] <= edges[4]:  # extremes drag a minimum or a skewed sum to one side
+        around = _extended(_extended(_extended(typical)))
+        edges = np.append(around, edges[(edges < around[0]) | (edges > around[-1])])
+    return values, distinct(edges)
 
 
 def draw(node: Node, pilots: Mapping[int, Floats]) -> Sketch:
