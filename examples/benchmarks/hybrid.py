@@ -2,10 +2,10 @@
 
     python examples/benchmarks/hybrid.py [--plot hybrid.png] [--chains]
 
-"first" is building the model and one query for all marginals. "later" is the mean of further queries on
-that engine, each with evidence that it has not seen. The error is the worst of the first query's reference
-values: absolute for a probability, and in standard deviations for a mean. Times are the best of a few runs,
-after one that loads code.
+"first" is building the model and one query for all marginals. "second" is the next query on that engine, and
+"later" the mean of three more; each has evidence that the engine has not seen. The error is the worst of the
+first query's reference values: absolute for a probability, and in standard deviations for a mean. Times are
+the medians of several runs, after one that loads code.
 """
 
 import argparse
@@ -99,6 +99,12 @@ MODELS = {
         "L",
     ),
 }  # fmt: skip
+# Unlike an observed price, a purchase leaves no closed form.
+MODELS["crop, purchase seen"] = MODELS["crop"]._replace(
+    evidence={"B": 1, "C": 4.2},
+    references={"S": 0.000230838141152, "P": (5.24988541409, 0.9207046)},
+    varied="C",
+)
 
 
 def translated(nodes, tolerance):
@@ -162,21 +168,21 @@ def binned(nodes, bins):
 
 
 def measure(model, build, repeats):
-    """The error, and the seconds for the first query and for a later one."""
+    """The error, and the seconds for the first query, the second, and a later one."""
     times = []
     for _ in range(repeats + 1):
-        start = time.perf_counter()
+        clock = [time.perf_counter()]
         query = build(model.nodes)
         found = query(model.evidence)
-        middle = time.perf_counter()
-        for shift in (0.17, 0.31, 0.53):
+        for shift in (0.17, 0.31, 0.53, 0.79):
+            clock.append(time.perf_counter())
             query({**model.evidence, model.varied: model.evidence.get(model.varied, 5.0) + shift})
-        times.append((middle - start, (time.perf_counter() - middle) / 3))
+        times.append((*np.diff(clock[:3]), (time.perf_counter() - clock[2]) / 3))
     errors = [
         abs(found[name] - value[0]) / value[1] if isinstance(value, tuple) else abs(found[name] - value)
         for name, value in model.references.items()
     ]
-    return max(errors), *np.min(times[1:], axis=0)
+    return max(errors), *np.median(times[1:], axis=0)
 
 
 def chain(length, switching):
@@ -217,7 +223,7 @@ def plot(rows, path):
     import matplotlib.pyplot as plt
 
     figure, panels = plt.subplots(
-        1, len(MODELS), figsize=(11, 3.5), sharex=True, sharey=True, layout="constrained"
+        1, len(MODELS), figsize=(13, 3.5), sharex=True, sharey=True, layout="constrained"
     )
     for panel, model in zip(panels, MODELS, strict=True):
         for engine in ("lazyjt", "pyAgrum"):
@@ -235,7 +241,7 @@ def main():
     )
     parser.add_argument("--plot", metavar="FILE", help="save error against time")
     parser.add_argument("--chains", action="store_true", help="time state-space chains instead")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=15)
     arguments = parser.parse_args()
     if arguments.chains:
         return time_chains()
@@ -244,9 +250,13 @@ def main():
     rows = []
     for name, model in MODELS.items():
         for engine, setting, build in builds:
-            error, first, later = measure(model, build, arguments.repeats)
-            rows.append((name, engine, setting, error, 1e3 * first, 1e3 * later))
-    print(tabulate(rows, ["model", "engine", "setting", "error", "first (ms)", "later (ms)"], floatfmt=".3g"))
+            error, *seconds = measure(model, build, arguments.repeats)
+            rows.append((name, engine, setting, error, *1e3 * np.array(seconds)))
+    print(
+        tabulate(
+            rows, ["model", "engine", "setting", "error", "first (ms)", "second", "later"], floatfmt=".3g"
+        )
+    )
     return plot(rows, arguments.plot) if arguments.plot else None
 
 

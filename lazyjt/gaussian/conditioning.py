@@ -49,19 +49,23 @@ def _unroll(system: System, maps: Floats, sizes: Floats) -> None:
 
 @kernel
 def _prior_means(system: System, values: Floats, means: Floats, sizes: Floats) -> None:
-    """The means given the observed parents, and bounds on their sizes before cancellation."""
+    """The means given the observed parents, and with room for them, their sizes before cancellation."""
+    cases, bounded = means.shape[2], sizes.shape[2]
     for c in range(len(means)):
         for i, column in enumerate(system.columns):
             start = system.starts[c, i] + 2
-            for case in range(values.shape[1]):
-                mean = system.coefficients[start - 2]
-                size = abs(mean)
-                for j in range(system.ends[i + 1] - system.ends[i]):
-                    parent, slope = system.parents[system.ends[i] + j], system.coefficients[start + j]
-                    term = slope * (means[c, parent, case] if parent >= 0 else values[~parent, case])
-                    mean += term
-                    size += abs(slope) * sizes[c, parent, case] if parent >= 0 else abs(term)
-                means[c, column, case], sizes[c, column, case] = mean, size
+            for case in range(cases):
+                means[c, column, case] = system.coefficients[start - 2]
+            for case in range(bounded):
+                sizes[c, column, case] = abs(system.coefficients[start - 2])
+            for j in range(system.ends[i + 1] - system.ends[i]):
+                parent, slope = system.parents[system.ends[i] + j], system.coefficients[start + j]
+                source = means[c, parent] if parent >= 0 else values[~parent]
+                for case in range(cases):
+                    means[c, column, case] += slope * source[case]
+                source = sizes[c, parent] if parent >= 0 else source
+                for case in range(bounded):
+                    sizes[c, column, case] += abs(slope * source[case])
 
 
 @kernel
@@ -132,6 +136,7 @@ class Conditioning:
         spare = np.count_nonzero(noiseless.any(axis=0))
         maps, sizes = np.zeros((count, size, size + spare)), np.empty((count, size))
         _unroll(system, maps, sizes)
+        self._has_exact = bool(spare)
         self._triangle, self._implied = np.empty((count, 0, 0)), noiseless
         self._factors: Floats = maps.swapaxes(1, 2)
         self._log_peaks = np.zeros((count, 1))
@@ -157,7 +162,8 @@ class Conditioning:
 
         `values` has a row for each observed column, then any rows for observed parents outside the system.
         """
-        means, sizes = np.empty((2, *self._system.starts.shape, values.shape[1]))
+        shape, cases = self._system.starts.shape, values.shape[1]
+        means, sizes = np.empty((*shape, cases)), np.empty((*shape, cases if self._has_exact else 0))
         logs = self._log_peaks.repeat(values.shape[1], axis=1)
         _prior_means(self._system, values, means, sizes)
         _absorb(self._triangle, self._implied, values, means, sizes, logs)

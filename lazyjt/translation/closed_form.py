@@ -147,5 +147,6 @@ def closed_form(lowered: Lowered, evidence: Collection[int], targets: Iterable[i
     if any(part.values.min() < 0 for part in weights) or not all(_pays(block, observed) for block in blocks):
         return None
     # Where an observation may hit a point mass or not, the two kinds of weight must be kept apart.
-    mixed = any(block.count > 1 and np.ptp(block.conditioning.dimensions) for block in blocks)
+    exact = [block for block in blocks if any(node.has_formula for node in block.nodes)]
+    mixed = any(block.count > 1 and np.ptp(block.conditioning.dimensions) for block in exact)
     return None if mixed else ClosedForm(lowered, evidence, blocks, pointwise, weights)

@@ -41,7 +41,7 @@ def _nearest(points: Floats, sketch: Sketch) -> Any:
 
 
 def _probes(sketch: Sketch) -> Floats:
-    return np.union1d(sketch.probes, sketch.marks)
+    return np.union1d(sketch.probes, sketch.marks) if len(sketch.marks) else sketch.probes
 
 
 def solve(curve: Curve, sketch: Sketch, levels: Floats, more: Floats = NOTHING) -> Floats:
@@ -74,8 +74,9 @@ def mark_steps(curve: Curve, sketch: Sketch, *, bounded: bool, reach: bool = Fal
     """Mark a function's jumps, and guide the mesh across its steep parts. A `bounded` one lies in [0, 1]."""
     probes = _probes(sketch)
     values = curve(probes)
-    rises, gaps = np.abs(np.diff(values)), np.diff(probes)
-    slopes = np.pad(rises / gaps, 1, mode="edge")
+    rises, gaps = np.abs(values[1:] - values[:-1]), probes[1:] - probes[:-1]
+    slopes = rises / gaps
+    slopes = np.concatenate([slopes[:1], slopes, slopes[-1:]])
     sudden = (slopes[1:-1] > 4 * np.maximum(slopes[:-2], slopes[2:])) & (rises > 1e-9 * np.abs(values[1:]))
     (steps,) = np.nonzero(
         (sudden & (rises > 1e-9) | (rises > 0.25) if bounded else sudden) & np.isfinite(rises)

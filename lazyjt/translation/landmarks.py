@@ -103,11 +103,11 @@ def _mark_extrema(row: Formula, sketches: Sketches) -> None:
 def _mark_row_steps(row: Row, sketch: Sketch) -> None:
     (number,) = row.inputs
     if isinstance(row, Chances):
-        ranks = np.arange(1, 1000) ** 0.5  # so that a change in any state shows
 
         def summary(x: Floats) -> Floats:
+            """Weighted unevenly, so that a change in any state shows."""
             chances = row.columns({number: x})
-            return np.asarray(np.tensordot(np.resize(ranks, len(chances)) - 1, chances, 1) * 2.4)
+            return np.asarray(sum(((i % 999 + 1) ** 0.5 - 1) * 2.4 * each for i, each in enumerate(chances)))
 
         curve: Curve = summary
     elif is_smooth(row):
@@ -145,6 +145,8 @@ def _images(row: Row, sketches: Sketches) -> Floats:
 
 def _support(row: Row, sketches: Sketches) -> tuple[Floats, Floats]:
     """The ends of a row's support as far as they are known, and its marks."""
+    if isinstance(row, Density) and isinstance(row.make, Located) and not row.make.corners:
+        return np.array([-np.inf, np.inf]), NOTHING
     if isinstance(row, Density):
         arguments = row.evaluated({number: sketches[number].pilot for number in row.inputs})
         kinks = (

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -104,7 +105,8 @@ class Located:
 
     def __call__(self, location: Any, scale: Any) -> Law:
         standard, (low, high) = self.standard, self.ends
-        scale = np.where((scale > 0) & np.isfinite(scale + location), scale, np.nan)
+        if not (type(scale) is type(location) is float and scale > 0 and math.isfinite(scale + location)):
+            scale = np.where((scale > 0) & np.isfinite(scale + location), scale, np.nan)
         return Law(
             lambda x: standard.logpdf((x - location) / scale) - np.log(scale),
             lambda x: standard.cdf((x - location) / scale),

@@ -16,8 +16,10 @@ NOTHING = np.empty(0)
 
 def distinct(values: Floats, gap: float = 0.0) -> Floats:
     """The finite values, ascending, without those within rounding or `gap` of the one before."""
-    ordered = np.sort(values[np.isfinite(values)])
-    keep = np.ones(len(ordered), dtype=bool)
+    ordered = values[np.isfinite(values)]
+    ordered.sort()
+    keep = np.empty(len(ordered), dtype=bool)
+    keep[:1] = True
     keep[1:] = ordered[1:] - ordered[:-1] > np.maximum(32 * EPSILON * np.abs(ordered[1:]), gap)
     return ordered[keep]
 
@@ -150,6 +152,8 @@ class Mesh:
 
     def with_atoms(self, values: Floats) -> Mesh:
         """The mesh with atoms at those of the values that the evidence allows."""
+        if not len(values):
+            return self
         atoms = np.union1d(self.atoms, values[(values >= self.bounds[0]) & (values <= self.bounds[1])])
         if len(atoms) == len(self.atoms):
             return self

@@ -71,7 +71,7 @@ def log_likelihoods(
 
 def masses_between(law: Law, edges: Floats) -> tuple[Floats, Floats]:
     """The mass between neighbouring edges, from the nearer tail, and how much of it may be rounding."""
-    below, above = np.broadcast_arrays(law.cdf(edges), law.sf(edges))
+    below, above = law.cdf(edges), law.sf(edges)
     lower = below[..., 1:] < 0.5
     masses = np.where(lower, below[..., 1:] - below[..., :-1], above[..., :-1] - above[..., 1:])
     # Many distributions compute one tail from the other, which leaves no digits below 1e-16.
@@ -99,7 +99,9 @@ def log_masses(row: Density, points: Mapping[int, Floats], mesh: Mesh) -> Sample
     """
     law, (nodes, weights) = law_at(row, points), mesh.rule
     steps = 0.01 * mesh.widths[[0, mesh.pieces - 1]]
-    logs = np.minimum(law.logpdf(np.append(nodes, mesh.edges[[0, -1]] + steps * [-1, 1])), STEEPEST)
+    logs = np.minimum(
+        law.logpdf(np.concatenate([nodes.ravel(), mesh.edges[[0, -1]] + steps * [-1, 1]])), STEEPEST
+    )
     masses, noise = masses_between(law, np.concatenate([mesh.bounds[:1], mesh.edges, mesh.bounds[1:]]))
     shape = logs.shape[:-1]
     entries, defects = np.full((*shape, mesh.size), -np.inf), np.zeros((*shape, mesh.cells))
@@ -131,8 +133,8 @@ def probabilities(row: Chances, points: Mapping[int, Floats], states: int) -> Sa
     if row.splits is not None:
         intervals = np.searchsorted(row.splits, columns[0], side="right")
         return Sampled(np.equal.outer(intervals, np.arange(states)).astype(float), np.isnan(columns[0]))
-    entries = np.stack(columns, axis=-1)
-    totals = entries.sum(axis=-1)
-    invalid = ~((np.abs(totals - 1) <= TOTAL_SLACK + 1e-12) & (entries.min(axis=-1) >= -1e-12))
-    entries = np.maximum(entries, 0.0) / totals[..., None]
-    return Sampled(np.where(invalid[..., None], 1 / states, entries), invalid)
+    entries = np.array(columns)
+    totals = entries.sum(axis=0)
+    invalid = ~((np.abs(totals - 1) <= TOTAL_SLACK + 1e-12) & (entries.min(axis=0) >= -1e-12))
+    entries = np.where(invalid, 1 / states, np.maximum(entries, 0.0) / totals)
+    return Sampled(entries.transpose(*range(1, entries.ndim), 0), invalid)

@@ -37,6 +37,13 @@ def _scores(seed: int) -> Floats:
     return np.concatenate([rng.permutation(typical), 2 * rng.permutation(typical)])
 
 
+def _room(edges: Floats) -> Floats:
+    """Each edge's distance to the nearest other."""
+    gaps = np.full(len(edges) + 1, np.inf)
+    gaps[1:-1] = edges[1:] - edges[:-1]
+    return np.minimum(gaps[:-1], gaps[1:])
+
+
 def ranked(values: Floats, levels: Floats) -> Floats:
     """Quantiles of the finite values; NaN if there are none."""
     ordered = np.sort(values[np.isfinite(values)])
@@ -82,31 +89,28 @@ class Sketch:
     def probes(self) -> Floats:
         """Points at which to look at functions of the variable: dense where it is likely, and far out."""
         (low, high), edges = self.range, self._thinned()
-        near = edges[:-1, None] + np.diff(edges)[:, None] * _NEAR[:: 1 + len(edges) // 32]
+        near = edges[:-1, None] + (edges[1:] - edges[:-1])[:, None] * _NEAR[:: 1 + len(edges) // 32]
         far = [self.centre + self.spread * _FAR, low + self.spread * _CLOSE, high - self.spread * _CLOSE]
         points = np.concatenate([near.ravel(), *far, edges])
-        return distinct(np.clip(points, low, high))
+        return distinct(points.clip(low, high))
 
     def mark(self, values: Floats) -> None:
         """Add marks, unless they are there already."""
         low, high = self.range
-        fresh = distinct(values[(values >= low) & (values <= high)])
-        self.marks = np.union1d(self.marks, fresh[~among(fresh, self.marks)])
+        if len(within := values[(values >= low) & (values <= high)]) and len(fresh := distinct(within)):
+            self.marks = np.union1d(self.marks, fresh[~among(fresh, self.marks)])
 
     def _thinned(self) -> Floats:
         """The guides' edges, without those that a finer guide makes needless."""
         if len(self.guides) == 1:
             return self.guides[0]
-        candidates: list[tuple[float, float]] = []
-        for guide in self.guides:
-            gaps = np.diff(guide, prepend=-np.inf, append=np.inf)
-            candidates += zip(np.minimum(gaps[:-1], gaps[1:]).tolist(), guide.tolist(), strict=True)
-        kept: list[float] = []
+        candidates = [pair for g in self.guides for pair in zip(_room(g).tolist(), g.tolist(), strict=True)]
+        kept = [-np.inf, np.inf]
         for width, edge in sorted(candidates):
             place = bisect.bisect(kept, edge)
-            if all(abs(edge - other) > width / 2 for other in kept[max(place - 1, 0) : place + 1]):
+            if min(edge - kept[place - 1], kept[place] - edge) > width / 2:
                 kept.insert(place, edge)
-        return np.array(kept)
+        return np.array(kept[1:-1])
 
     def first_mesh(self, order: int) -> Mesh:
         """The guides' edges within the range, with edges at the marks."""
@@ -118,13 +122,14 @@ class Sketch:
             width = max(self.spread, 1e-3 * abs(start - self.centre), 1e-9 * abs(start))
             start, stop = (low, low + width) if start == low else (stop - width, stop)
             start, stop = max(start, low), min(stop, high)
-        fixed = self.marks[(self.marks >= start) & (self.marks <= stop)]
-        ends = np.array([start, stop])
-        fixed = np.union1d(fixed[~among(fixed, ends)], ends)
-        gaps = np.diff(edges, prepend=-np.inf, append=np.inf)
-        apart = np.abs(edges[:, None] - fixed).min(axis=1) > np.minimum(gaps[:-1], gaps[1:]) / 3
+        fixed = np.array([start, stop])
+        if len(inside := self.marks[(self.marks >= start) & (self.marks <= stop)]):
+            fixed = np.union1d(inside[~among(inside, fixed)], fixed)
+        apart = np.abs(edges[:, None] - fixed).min(axis=1) > _room(edges) / 3
         free = edges[apart & (edges > start) & (edges < stop)]
-        return Mesh(np.union1d(fixed, free), order, self.bounds, self.spread, self.marks, NOTHING)
+        return Mesh(
+            np.sort(np.concatenate([fixed, free])), order, self.bounds, self.spread, self.marks, NOTHING
+        )
 
 
 def _extended(edges: Floats) -> Floats:
@@ -143,7 +148,9 @@ def _pilot(row: Row, pilots: Mapping[int, Floats], scores: Floats) -> tuple[Floa
         location, scale = arguments[0], np.where(arguments[1] > 0, arguments[1], np.nan)
         values = location + scale * np.interp(scores, SCORES, row.make.quantiles)
         if not row.inputs:
-            return values, distinct(location + scale * np.append(row.make.quantiles[::2], row.make.kinks))
+            return values, distinct(
+                location + scale * np.concatenate([row.make.quantiles[::2], row.make.kinks])
+            )
     else:
         values = row.make(*arguments).at_score(scores)
     edges, typical = _extended(ranked(values[HALF:], _RANKS)), ranked(values[:HALF], _TYPICAL_RANKS)
@@ -157,14 +164,17 @@ def draw(node: Node, pilots: Mapping[int, Floats]) -> Sketch:
     """The sketch of a continuous node, from its parents' pilot values."""
     scores = _scores(node.number % 64)
     drawn = [_pilot(row, pilots, scores) for row in node.distinct]
-    turns = np.argsort(_scores(64 + node.number % 61)) % len(drawn)
-    pilot = np.array([values for values, _ in drawn])[turns, np.arange(2 * HALF)]
+    pilot = drawn[0][0]
+    if len(drawn) > 1:
+        turns = _scores(64 + node.number % 61).argsort() % len(drawn)
+        pilot = np.array([values for values, _ in drawn])[turns, np.arange(2 * HALF)]
     guides = [edges for _, edges in drawn if len(edges) > 1]
-    everything = distinct(
-        np.concatenate([[0.0] * (not np.isfinite(pilot).any()), *[e for _, e in drawn], pilot])
-    )
-    centre = float(ranked(pilot[:HALF] if np.isfinite(pilot[:HALF]).any() else everything, _QUARTILES)[1])
-    spread = next(s for s in (spread_of(pilot), np.ptp(everything) / 8, abs(centre), 1.0) if s > 0)
+    low, centre, high = ranked(pilot[:HALF], _QUARTILES).tolist()
+    if not (spread := (high - low) / 1.35) > 0:
+        finite = np.isfinite(pilot)
+        everything = distinct(np.concatenate([[0.0] * (not finite.any()), *[e for _, e in drawn], pilot]))
+        centre = centre if finite[:HALF].any() else float(ranked(everything, _QUARTILES)[1])
+        spread = next(s for s in (np.ptp(everything) / 8, abs(centre), 1.0) if s > 0)
     return Sketch(pilot, centre, float(spread), guides or [centre + spread * np.array([-1.0, 1.0])])
 
 
