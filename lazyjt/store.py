@@ -1,13 +1,18 @@
 """A store of recent work, bounded in bytes."""
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from threading import Lock
+from threading import RLock
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
 _LEAST_BYTES = 2**16  # what an item counts for at least, which also bounds their number
+# One lock for all stores, so that a fork can wait for it: a child would inherit a held lock for ever.
+_lock = RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class Store:
@@ -16,14 +21,13 @@ class Store:
     def __init__(self, most_bytes: int = 2**28) -> None:
         self._items: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
         self._bytes, self._most_bytes = 0, most_bytes
-        self._lock = Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self._most_bytes,)
 
     def get(self, key: Hashable, default: Any = None) -> Any:
         """The item under the key."""
-        with self._lock:
+        with _lock:
             if found := self._items.get(key):
                 self._items.move_to_end(key)
         return found[0] if found else default
@@ -31,7 +35,7 @@ class Store:
     def put(self, key: Hashable, item: Item, size: int) -> Item:
         """Store an item of that many bytes, and return it."""
         entry = (item, max(size, _LEAST_BYTES))
-        with self._lock:
+        with _lock:
             if self._items.setdefault(key, entry) is entry:
                 self._bytes += entry[1]
             while self._bytes > self._most_bytes and len(self._items) > 2:

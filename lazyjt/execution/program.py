@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -25,6 +26,8 @@ Supplied: TypeAlias = Mapping[int, AxisTable]
 
 # The work that pays for starting a thread.
 _NANOSECONDS_PER_HELPER = 500_000
+# Python sees Ctrl-C only between calls of a kernel, so a long run is cut into calls of about this length.
+_NANOSECONDS_PER_CALL, _SLOWDOWN_IN_LOG_SPACE = 50_000_000, 50
 _NO_EXPONENTS = np.empty(0, np.int64)
 
 
@@ -49,13 +52,15 @@ class Program:
         self.first_step = len(layout.loads)
         self.first_read = self.first_step + len(plan.steps)
         self.length = self.first_read + len(plan.results)
-        self._alone = not layout.helpers or self.nanoseconds < _NANOSECONDS_PER_HELPER
+        self._brief = self.nanoseconds < (
+            _NANOSECONDS_PER_HELPER if layout.helpers else _NANOSECONDS_PER_CALL
+        )
         self._memory_size, self._result_size = layout.memory_size, layout.result_size
 
     def run(self, states: Ints, supplied: Supplied | None = None) -> Floats:
         """The result, laid out as `Layout` says. `states` is flat, with a run of rows for each axis."""
         memory = self.workspaces.take(self._memory_size)
-        if supplied or not self._alone:
+        if supplied or not self._brief:
             result = self.run_in(memory, states, supplied or {}).result
         else:
             result = np.zeros(self._result_size)
@@ -101,20 +106,26 @@ class Program:
         return exponent
 
     def _run_all_steps(self, memory: Floats, states: Ints) -> None:
-        self.run_steps(memory, states, self.first_step, self.first_read)
+        self.run_stretches(memory, states, [(self.first_step, self.first_read)])
 
-    def run_steps(self, memory: Floats, states: Ints, first: int, last: int) -> None:
-        """Run the instructions of a stretch of the steps."""
-        self.run_stretches(memory, states, [(first, last)])
+    def _times_of(self, first: int, last: int) -> Floats:
+        return self.times[first - self.first_step : last - self.first_step]
+
+    def _cut(self, first: int, last: int, nanoseconds: float) -> list[tuple[int, int]]:
+        """A stretch of steps in parts of about that length, or of one step."""
+        if self.nanoseconds < nanoseconds:
+            return [(first, last)]
+        ends = np.flatnonzero(np.diff(self._times_of(first, last).cumsum() // nanoseconds))
+        return list(pairwise([first, *(first + 1 + ends).tolist(), last]))
 
     def run_stretches(self, memory: Floats, states: Ints, stretches: Sequence[Sequence[int]]) -> None:
-        """Run several stretches, with as many helping threads as their length pays for."""
+        """Run the steps from `first` to `last` of each stretch, with as many threads as they pay for."""
         helpers = 0
-        if not self._alone:
-            time = sum(
-                self.times[first - self.first_step : last - self.first_step].sum()
-                for first, last in stretches
-            )
+        if not self._brief:
+            time = sum(self._times_of(first, last).sum() for first, last in stretches)
+            stretches = [
+                part for first, last in stretches for part in self._cut(first, last, _NANOSECONDS_PER_CALL)
+            ]
             helpers = min(self.layout.helpers, int(time // _NANOSECONDS_PER_HELPER))
         with team(self.code, memory, states, helpers) if helpers else nullcontext(NO_BOARD) as board:
             for first, last in stretches:
@@ -150,6 +161,8 @@ class Program:
             place, mantissas, own = self._split(number, table)
             memory[place], exponents[place] = mantissas.ravel(), own.ravel()
             memory[place.start - HEADER : place.start] = 0
-        execute_in_log_space(self.code, memory, exponents, states, logs, self.first_step, self.length)
+        parts = self._cut(self.first_step, self.first_read, _NANOSECONDS_PER_CALL / _SLOWDOWN_IN_LOG_SPACE)
+        for first, last in (*parts, (self.first_read, self.length)):
+            execute_in_log_space(self.code, memory, exponents, states, logs, first, last)
         execute(self.code, memory, states, result, self.first_read, self.length, NO_BOARD, 0)
         return Run(result + logs, memory, exponents)

@@ -1,8 +1,5 @@
 """Working memory, kept between runs because fresh pages cost more than the arithmetic that fills them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from lazyjt.arrays import Floats
@@ -56,10 +53,3 @@ class Workspaces:
         """Hand the arrays of moderate size on to `spare`."""
         self.spare += [memory for memory in self._idle if len(memory) <= _LARGEST_SPARE]
         self._idle.clear()
-
-    @contextmanager
-    def borrow(self, size: int) -> Iterator[Floats]:
-        """Take an array for the length of a block."""
-        memory = self.take(size)
-        yield memory
-        self.give_back(memory)

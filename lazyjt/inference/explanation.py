@@ -72,7 +72,7 @@ class Explanation:
     multiply_adds
         The arithmetic of all messages and readings.
     peak_bytes
-        The working memory, with the model's own tables and the result.
+        The working memory, with the model's own tables and the result, but not the list of instructions.
 
     Examples
     --------
@@ -195,11 +195,12 @@ def trace(case: Case) -> tuple[pd.DataFrame, Run]:
     def run_steps(memory: Floats, states: Ints) -> None:
         for start, stop in pairwise(starts):
             began = perf_counter()
-            program.run_steps(memory, states, program.first_step + start, program.first_step + stop)
+            program.run_stretches(memory, states, [(program.first_step + start, program.first_step + stop)])
             seconds[start] = perf_counter() - began
 
-    with case.propagator.workspaces.borrow(program.layout.memory_size) as memory:
-        run = program.run_in(memory, case.states, case.supplied, run_steps)
+    memory = program.workspaces.take(program.layout.memory_size)
+    run = program.run_in(memory, case.states, case.supplied, run_steps)
+    program.workspaces.give_back(memory)
     frame = explanation._frame(ledger.totals(seconds))
     frame.attrs["repeated_in_log_space"] = len(run.exponents) > 0
     return frame, run

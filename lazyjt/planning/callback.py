@@ -1,7 +1,7 @@
 """Letting an elimination strategy written in Python steer the compiled planner."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TypeAlias
 
@@ -21,27 +21,39 @@ def calling(strategy: Strategy | PathFinder, tree: Tree, out: lazy.Buffers) -> A
     return nullcontext(int(strategy)) if isinstance(strategy, Strategy) else _bridge(strategy, tree, out)
 
 
-@contextmanager
-def _bridge(find_path: PathFinder, tree: Tree, out: lazy.Buffers) -> Iterator[int]:
-    masks, path = out.work[1], out.work[3:].ravel()
-    failures: list[BaseException] = []
+def _answers(
+    find_path: PathFinder, tree: Tree, out: lazy.Buffers, failures: list[BaseException]
+) -> Generator[int, int, None]:
+    """Is sent the number of tables, writes their path, and yields its length.
 
-    def answer(count: int) -> int:
-        if failures:
-            return 0
-        try:
+    No exception may reach ctypes, which would drop it and hand the planner an arbitrary length. A function
+    cannot ensure that: a pending Ctrl-C is raised on entry, before its `try`. A generator resumes inside one.
+    """
+    masks, path, length = out.work[1], out.work[3:].ravel(), 0
+    try:
+        while True:
+            count = yield length
             keep, clique = out.registers[[lazy.TASK_KEEP, lazy.TASK_CLIQUE]].tolist()
             steps = find_path(
                 masks[:count].tolist(), keep, tree.axes[clique].tolist(), tree.sizes[clique].tolist()
             )
-        except BaseException as failure:  # it cannot pass through compiled code, so it is raised afterwards
-            failures.append(failure)
-            return 0
-        for step, (first, second, mask) in enumerate(steps):
-            path[2 * step], path[2 * step + 1], masks[count + step] = first, second, mask
-        return len(steps)
+            for step, (first, second, mask) in enumerate(steps):
+                path[2 * step], path[2 * step + 1], masks[count + step] = first, second, mask
+            length = len(steps)
+    except GeneratorExit:
+        raise
+    except BaseException as failure:
+        failures.append(failure)
+    while True:
+        yield 0
 
-    callback = _Callback(answer)
+
+@contextmanager
+def _bridge(find_path: PathFinder, tree: Tree, out: lazy.Buffers) -> Iterator[int]:
+    failures: list[BaseException] = []
+    answers = _answers(find_path, tree, out, failures)
+    next(answers)
+    callback = _Callback(answers.send)
     yield ctypes.cast(callback, ctypes.c_void_p).value or 0
     if failures:
         raise failures[0]
