@@ -19,6 +19,7 @@ SCALE, LOW, HIGH, ERROR = range(-HEADER, 0)
 _SMALLEST_EXPONENT = -1000
 _LOSS = 2.0**_SMALLEST_EXPONENT  # more than one underflow can change an entry
 _UNSAFE = 2.0**-990
+_BELOW_ROUNDING = 2.0**-64
 _SAFE_LOW, _SAFE_HIGH = 2.0**-450, 2.0**450
 _NO_ENTRY = 1e308
 # The exponent of zero where each entry has its own: below any other, yet safe to add to itself.
@@ -36,6 +37,14 @@ def _extremes(table: Pointer, size: int) -> tuple[float, float]:
 
 
 @helper
+def _has_zero(table: Pointer, size: int) -> bool:
+    zeros = 0
+    for i in range(size):
+        zeros += table[i] == 0
+    return zeros > 0
+
+
+@helper
 def measure(table: Pointer, size: int) -> None:
     """Make the bounds tight, and bring the largest entry near 1. Scaling by a power of 2 is exact."""
     low, high = _extremes(table, size)
@@ -49,6 +58,9 @@ def measure(table: Pointer, size: int) -> None:
     table[LOW], table[HIGH] = min(low, 1.0 / factor) * factor, high * factor
     # An error that is scaled down must not underflow itself.
     table[ERROR] = table[ERROR] * factor + (_LOSS if table[ERROR] != 0 or table[LOW] < _UNSAFE else 0.0)
+    # An error far below every entry is mere rounding. Carried on, its bound would grow with each step.
+    if 0 < table[ERROR] < _BELOW_ROUNDING * table[LOW] and not _has_zero(table, size):
+        table[ERROR] = 0.0
 
 
 @helper

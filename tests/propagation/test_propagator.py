@@ -185,3 +185,15 @@ def test_changing_one_finding_reruns_only_the_steps_that_depend_on_it(planning):
             shares.append(kept.steps_run / len(kept.program.plan.steps))
     assert shares[0] == 1
     assert max(shares[1:]) < 0.85
+
+
+@pytest.mark.parametrize("planning", ["specialised", "general"])
+def test_harmless_underflow_along_a_chain_does_not_add_up_to_a_rerun(planning):
+    step, count = np.array([[0.5, 0.5, 1e-300], [1e-300, 0.3, 0.7], [0.6, 1e-300, 0.4]]), 3000
+    tables = [AxisTable((i, i + 1), step) for i in range(count - 1)]
+    propagator = Propagator([3] * count, tables, [(count - 1,)], Settings(planning=planning))
+    program = propagator.program(propagator.unobserved, {}, None)
+    run = program.run_in(propagator.workspaces.take(program.layout.memory_size), propagator.unobserved, {})
+    assert len(run.exponents) == 0
+    np.testing.assert_allclose(run.result[:3], np.linalg.matrix_power(step, count)[0], rtol=1e-11)
+    assert run.result[-1] == pytest.approx(np.log(3))
