@@ -17,6 +17,8 @@ from lazyjt.models.linear_gaussian import LinearGaussian, check_coefficients, ga
 from lazyjt.models.validation import ParentAxis, check_shape, describe_position, probabilities
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable
 
+_QUADRATURE_SLACK = 1e-5
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Bound:
@@ -61,6 +63,19 @@ def is_distribution(value: object) -> bool:
     return not discrete and all(hasattr(value, method) for method in ("logpdf", "ccdf", "icdf", "support"))
 
 
+def _is_family(value: object) -> bool:
+    """Whether a value is a SciPy family that is not frozen. Calling one sets shapes, location and scale."""
+    return "scipy.stats" in sys.modules and isinstance(value, sys.modules["scipy.stats"].rv_continuous)
+
+
+def _frozen_if_complete(value: Any) -> Any:
+    """A histogram, or a user's own family without shapes, is a distribution although it can be called."""
+    if not _is_family(value) or value.numargs:
+        return value
+    is_stock = getattr(sys.modules["scipy.stats"], value.name, None) is value
+    return value if is_stock else value()
+
+
 def holds_callable(table: object) -> bool:
     """Whether a function stands anywhere in nested lists."""
     return callable(table) or (isinstance(table, list | tuple) and any(map(holds_callable, table)))
@@ -84,7 +99,8 @@ def _bind(
     owner: str,
 ) -> Bound:
     """In nested lists the position gives the states, so there a function may leave them out."""
-    if _takes(function, len(parents)):
+    # A SciPy family takes any arguments, and would read a state as its location.
+    if _takes(function, len(parents)) and not (listed and _is_family(function)):
         return Bound(function, tuple(states.get(parent.name) for parent in parents))
     if listed and _takes(function, len(parents) - len(states)):
         return Bound(function, (None,) * (len(parents) - len(states)))
@@ -98,6 +114,7 @@ def _rows(
     given: Any, parents: tuple[Variable, ...], axes: tuple[ParentAxis, ...], owner: str
 ) -> Iterator[tuple[tuple[int, ...], Any, str]]:
     """Each position along the axes, what stands there, and its description. Functions come bound."""
+    given = given if parents and not axes else _frozen_if_complete(given)
     shared = callable(given) and not isinstance(given, MoTBF)
     for position in np.ndindex(*[axis.size for axis in axes]):
         row, place = given, f"{owner}{describe_position(axes, position)}"
@@ -105,7 +122,7 @@ def _rows(
             if not (isinstance(row, list | tuple | np.ndarray) and len(row) == axes[depth].size):
                 check_shape(np.array(given, dtype=object).shape, axes, owner)
                 raise ModelError(f"{owner} must be nested lists of equal lengths.")
-            row = row[index]
+            row = _frozen_if_complete(row[index])
         if isinstance(row, np.ndarray) and row.ndim == 0:
             row = row.item()
         if callable(row) and not isinstance(row, MoTBF):
@@ -130,10 +147,30 @@ def _check_distribution(distribution: Any, owner: str) -> None:
         )
     with np.errstate(all="ignore"):
         low, high = distribution.support()
-    if np.size(low) != 1:
+    if np.ndim(low):
         raise ModelError(f"{owner} has parameters of shape {np.shape(low)}; each must be one number.")
     if not low < high:
         raise ModelError(f"{owner} has parameters that are NaN or out of range, such as a scale of 0.")
+    if hasattr(distribution, "dist"):
+        _check_total(distribution, owner)
+
+
+def _check_total(frozen: Any, owner: str) -> None:
+    """SciPy does not check that a user's own density integrates to 1, and makes a wrong CDF from it."""
+    from scipy import integrate, stats
+
+    family = frozen.dist
+    if type(family).__module__.startswith("scipy.") or type(family)._cdf is not stats.rv_continuous._cdf:
+        return
+    shapes = {name: value for name, value in frozen.kwds.items() if name not in ("loc", "scale")}
+    standard = family(*frozen.args[: family.numargs], **shapes)
+    quadrature = Bound(lambda: integrate.quad(standard.pdf, *standard.support(), full_output=True), ())
+    total, error, *_ = call(quadrature, (), owner)
+    if not abs(total - 1) <= _QUADRATURE_SLACK + error:
+        raise ModelError(
+            f"{owner} integrates to {total:.6g}, not 1. Divide its `_pdf` by that; or, if quadrature has "
+            "missed some of it, give the class its support (`a` and `b`) or a `_cdf`."
+        )
 
 
 def continuous_conditional(

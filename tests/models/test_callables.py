@@ -105,3 +105,35 @@ def test_a_function_that_reduces_whole_arrays(net, kind, function):
 def test_truth_values_add_as_in_numpy(net, function, mean):
     add(net, "deterministic", function)
     assert lazyjt.LazyPropagation(net).query()["Y"].mean() == pytest.approx(mean, abs=1e-6)
+
+
+class Ramp(stats.rv_continuous):
+    def _pdf(self, x, slope):
+        return slope * x
+
+
+@pytest.mark.parametrize(("parents", "splits"), [(["N"], None), (["X"], {"X": [0.0]}), (["N", "X"], None)])
+def test_histograms_in_a_list_are_not_shifted_by_their_parents(net, parents, splits):
+    histograms = [stats.rv_histogram((counts, [0, 1, 2]), density=False) for counts in ([3, 1], [1, 1])]
+    net.add_discrete("N", [5, 7], [0.5, 0.5])
+    net.add_continuous("Y", histograms, parents, splits)
+    assert lazyjt.LazyPropagation(net).query()["Y"].mean() == pytest.approx(0.875, abs=1e-6)
+
+
+def test_a_family_in_a_list_takes_only_the_continuous_parents(net):
+    net.add_discrete("N", [5, 7], [0.5, 0.5])
+    net.add_continuous("Y", [stats.norm, stats.expon], ["N", "X"])
+    assert lazyjt.LazyPropagation(net).query({"X": 2.0})["Y"].mean() == pytest.approx(2.5, abs=1e-6)
+
+
+def test_a_users_own_density_must_integrate_to_one(net):
+    with pytest.raises(ModelError, match=r"'Y' integrates to 0\.5,"):
+        net.add_continuous("Y", Ramp(a=0, b=1)(1.0))
+    net.add_continuous("Y", Ramp(a=0, b=1)(slope=2.0, loc=1e6, scale=1e-3))
+    assert lazyjt.LazyPropagation(net).query({"Y": 1e6 + 5e-4}).log_evidence == pytest.approx(math.log(1e3))
+
+
+@pytest.mark.parametrize("density", [stats.norm([1.0], [2.0]), stats.multivariate_normal(0, 1)])
+def test_arrays_of_one_number_are_refused_clearly(net, density):
+    with pytest.raises(ModelError, match="The density of 'Y'"):
+        net.add_continuous("Y", density)
