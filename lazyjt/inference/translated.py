@@ -57,9 +57,12 @@ class TranslatedSolver:
     """
 
     def __init__(self, net: BayesianNetwork, settings: Settings, tolerance: float) -> None:
-        self._variables = dict(net.variables)
+        self._net, self._variables = net, dict(net.variables)
         self._lowered = Lowered(net)
         self._options = Options(settings, tolerance)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TranslatedSolver, (self._net, self._options.settings, self._options.tolerance)
 
     @property
     def variables(self) -> Mapping[Hashable, Variable]:
@@ -84,14 +87,16 @@ class TranslatedSolver:
         focus: Focus | None,
         joint: tuple[int, ...] | None,
     ) -> Solution | None:
-        blueprint = Blueprint(self._lowered, findings, targets, joint=joint)
+        plan = partial(
+            Blueprint, self._lowered, findings, targets, self._options.settings.resources, joint=joint
+        )
+        blueprint = plan()
         try:
             return refine(blueprint, self._options, focus)
         except (AccuracyError, ResourceError):
             if blueprint.has_choices:
                 with suppress(AccuracyError, ResourceError):
-                    other = Blueprint(self._lowered, findings, targets, joint=joint, contrary=True)
-                    if solution := refine(other, self._options, focus):
+                    if solution := refine(plan(contrary=True), self._options, focus):
                         return solution
             raise
 
@@ -179,9 +184,9 @@ class TranslatedSolver:
         """The query that has single values for any continuous evidence, if it needs no mesh."""
 
         def prepare() -> ClosedQuery | None:
-            numbers = self._numbers(targets)
-            form = closed_form(self._lowered, sorted(self._numbers(evidence)), numbers)
-            return ClosedQuery(form, self._lowered, numbers, self._options.settings) if form else None
+            numbers, settings = self._numbers(targets), self._options.settings
+            form = closed_form(self._lowered, sorted(self._numbers(evidence)), numbers, settings.resources)
+            return ClosedQuery(form, self._lowered, numbers, settings) if form else None
 
         key = tuple(evidence), targets if targets is None else tuple(targets)
         return self._options.store.fetch(key, prepare, lambda made: made.nbytes if made else 0)

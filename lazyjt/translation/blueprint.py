@@ -9,6 +9,8 @@ from itertools import count
 
 import numpy as np
 
+from lazyjt.arrays import Floats
+from lazyjt.execution.resources import Resources
 from lazyjt.models.evidence import Finding, Interval
 from lazyjt.translation import observations
 from lazyjt.translation.expressions import Expression
@@ -48,6 +50,7 @@ class Blueprint:
         lowered: Lowered,
         findings: Mapping[int, Finding],
         targets: Iterable[int],
+        resources: Resources,
         *,
         contrary: bool = False,
         joint: tuple[int, ...] | None = None,
@@ -64,8 +67,9 @@ class Blueprint:
             observations.conditioned(p, self.states, self.values) for n in relevant for p in lowered.parts[n]
         ]
         barren = {lowered.variables[n].name for n in set(relevant) - set(lowered.ancestors(findings))}
+        singles = None if joint == () else self.targets
         self.blocks, parts, self.homes = split_blocks(
-            parts, self.values, self.intervals, barren, None if joint == () else self.targets, self.joint
+            parts, self.values, self.intervals, barren, singles, self.joint, resources
         )
         self.targets -= frozenset(self.homes if joint is None else ())
         survey = Survey(self.values, self.intervals)
@@ -134,7 +138,7 @@ class Blueprint:
             node = inline(observations.constrained(part, constraints), formulas)
             node, observed = observations.constrained(node, constraints), node.number in self.values
             self.has_choices |= any(row.inputs and not isinstance(row, Formula) for row in node.distinct)
-            direct = self._direct(node, sharing[node.inputs], node.number in used)
+            direct = self._direct(node, sharing[node.inputs], node.number in used, survey.pilots)
             for made in (
                 [direct] if direct else rewrite(node, survey.pilots, numbers, manner, observed=observed)
             ):
@@ -144,11 +148,12 @@ class Blueprint:
                 formulas[made.number] = made.rows[0].arguments[0]
         return result
 
-    def _direct(self, node: Node, sharing: int, used: bool) -> Node | None:
+    def _direct(self, node: Node, sharing: int, used: bool, pilots: Mapping[int, Floats]) -> Node | None:
         """An observation of two parents as a table over just those, where that does better than a helper."""
         if self.contrary or not observations.is_smooth_in_two(node):
             return None
-        if node.number in self.intervals and not used:
+        interval = self.intervals.get(node.number)
+        if interval and not used and observations.can_be_censored(node, interval, pilots):
             self.likelihoods[node.number] = np.array([0.0, 1.0])
             return observations.censored(node, self.intervals.pop(node.number))
         # Many observations of one pair have a compact joint posterior.

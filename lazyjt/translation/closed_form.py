@@ -14,6 +14,7 @@ import numpy as np
 
 from lazyjt.arrays import Floats
 from lazyjt.execution.constants import AxisTable
+from lazyjt.execution.resources import Resources
 from lazyjt.translation import nodal
 from lazyjt.translation.blocks import Block, connected, joined
 from lazyjt.translation.lowering import Lowered
@@ -127,7 +128,9 @@ def _pays(block: Block, known: Collection[int]) -> bool:
     return block.is_cheap and block.nanoseconds * (1 - needed / block.count) <= _SPARE_NANOSECONDS
 
 
-def closed_form(lowered: Lowered, evidence: Collection[int], targets: Iterable[int]) -> ClosedForm | None:
+def closed_form(
+    lowered: Lowered, evidence: Collection[int], targets: Iterable[int], resources: Resources
+) -> ClosedForm | None:
     """The closed form, if there is one, given that the continuous evidence is of single values."""
     observed = set(evidence)
     gaussian: list[Node] = []
@@ -145,6 +148,8 @@ def closed_form(lowered: Lowered, evidence: Collection[int], targets: Iterable[i
             return None
     blocks = joined(connected(gaussian, observed), observed)
     if any(part.values.min() < 0 for part in weights) or not all(_pays(block, observed) for block in blocks):
+        return None
+    if not resources.allows(sum(block.nbytes for block in blocks)):
         return None
     # Where an observation may hit a point mass or not, the two kinds of weight must be kept apart.
     exact = [block for block in blocks if any(node.has_formula for node in block.nodes)]

@@ -17,6 +17,7 @@ from lazyjt.models.evidence import Interval
 
 # The normal scores at which a law's quantiles are kept.
 SCORES = np.linspace(-6.3, 6.3, 15)
+FAINTEST = 1e-280
 _LOG_ROOT_TAU = 0.5 * np.log(2 * np.pi)
 # Where a SciPy density is not smooth inside its support, from its shape parameters.
 _KINKS: dict[str, Callable[..., tuple[float, ...]]] = {
@@ -141,7 +142,10 @@ UNIFORM = Located(
 
 @dataclass(frozen=True)
 class Within:
-    """The probabilities outside and inside an interval, from the arguments of a law."""
+    """The probabilities outside and inside an interval, from the arguments of a law.
+
+    One that would underflow is `FAINTEST` instead, so that it is not mistaken for an impossible event.
+    """
 
     make: Callable[..., Law]
     interval: Interval
@@ -150,7 +154,8 @@ class Within:
         law, low, high = self.make(*arguments), self.interval.low, self.interval.high
         below = law.cdf(high)
         inside = np.where(below < 0.5, below - law.cdf(low), law.sf(low) - law.sf(high))
-        return [1 - inside, inside]
+        start, stop = law.support()
+        return [1 - inside, np.maximum(inside, FAINTEST * ((start < high) & (low < stop)))]
 
 
 def parameters_of(distribution: Any) -> tuple[Any, list[Any]] | None:

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lazyjt.arrays import Floats
 from lazyjt.models.evidence import Interval
 from lazyjt.translation.expressions import Affine, Expression, Var, as_affine, combine
 from lazyjt.translation.landmarks import is_smooth
 from lazyjt.translation.laws import Located, Within
-from lazyjt.translation.nodes import Basis, Chances, Density, Node, Part, Weights
-from lazyjt.translation.rewriting import replaced
+from lazyjt.translation.nodes import Basis, Chances, Density, Formula, Node, Part, Weights
+from lazyjt.translation.rewriting import has_moving_corner, replaced
+
+_NARROW = 1e-5
 
 
 def conditioned(part: Part, states: Mapping[int, int], values: Mapping[int, float]) -> Part:
@@ -35,25 +38,34 @@ def conditioned(part: Part, states: Mapping[int, int], values: Mapping[int, floa
 
 
 class Constraint(NamedTuple):
-    """What a variable equals, given the observed sum `source`."""
+    """What a variable equals, given the observed sum `source`.
+
+    If it has point masses, the difference is `blurred`: rounding and the observation's window lose them.
+    """
 
     source: int
     solved: Expression
+    blurred: bool
 
 
 def constraints_of(nodes: Iterable[Node], values: Mapping[int, float]) -> dict[int, Constraint]:
-    """By its last variable, each observed sum of one or two."""
+    """Each observed sum of one or two variables, by its last; one without point masses if possible."""
     found: dict[int, Constraint] = {}
     taken: set[int] = set()
+    diffuse: set[int] = set()
     for node in nodes:
+        formulas = [row for row in node.distinct if isinstance(row, Formula)]
+        if all(row.inputs and diffuse.issuperset(row.inputs) and is_smooth(row) for row in formulas):
+            diffuse.add(node.number)
         if node.number in values and node.has_formula and len(node.distinct) == 1:
             total = as_affine(node.rows[0].arguments[0])
             linear = len(total.terms) in (1, 2) and all(isinstance(term, Var) for term, _ in total.terms)
             if linear and not taken & total.variables:
-                *others, (_, slope) = total.terms
-                rest = [(term, -factor / slope) for term, factor in others]
+                others, last = dict(total.terms), max(diffuse & total.variables or total.variables)
+                slope = others.pop(Var(last))
+                rest = [(term, -factor / slope) for term, factor in others.items()]
                 solved = combine((values[node.number] - total.constant) / slope, rest)
-                found[max(total.variables)] = Constraint(node.number, solved)
+                found[last] = Constraint(node.number, solved, last not in diffuse)
                 taken |= total.variables
     return found
 
@@ -62,7 +74,10 @@ def constrained(node: Node, constraints: Mapping[int, Constraint]) -> Node:
     """The node without the parents that follow from observed sums and its other parents."""
     known = {n: constraints[n] for n in node.inputs if n in constraints}
     usable = [n for n, c in known.items() if c.source != node.number and c.solved.variables <= {*node.inputs}]
-    return replaced(node, {number: known[number].solved for number in usable})
+    reduced = replaced(node, {number: known[number].solved for number in usable})
+    if not any(known[n].blurred for n in usable) or (node.linear_gaussian and not reduced.inputs):
+        return reduced
+    return replaced(node, {number: known[number].solved for number in usable if not known[number].blurred})
 
 
 def is_smooth_in_two(node: Node) -> bool:
@@ -74,6 +89,15 @@ def has_no_corners(node: Node) -> bool:
     """Whether its densities are known to be smooth everywhere."""
     makes = [row.make for row in node.distinct if isinstance(row, Density)]
     return all(isinstance(make, Located) and not make.corners for make in makes)
+
+
+def can_be_censored(node: Node, interval: Interval, pilots: Mapping[int, Floats]) -> bool:
+    """Whether the interval's probability is smooth, and survives rounding as a difference of CDF values."""
+    rows = [row for row in node.distinct if isinstance(row, Density)]
+    if any(row.inputs and has_moving_corner(row, pilots) for row in rows):
+        return False
+    width, laws = interval.high - interval.low, [row.law(pilots) for row in rows]
+    return width == np.inf or all(np.mean(width < _NARROW * (f.ppf(0.75) - f.ppf(0.25))) < 0.5 for f in laws)
 
 
 def censored(node: Node, interval: Interval) -> Node:

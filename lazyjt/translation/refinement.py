@@ -107,6 +107,13 @@ class _Refinement:
                 trial.drop_signs()
             if trial.log_total == -np.inf or not trial.needs_depth:
                 break
+        else:
+            names = [
+                self.blueprint.nodes[n].name for n, t in trial.node_tables.items() if t.raised is not None
+            ]
+            raise AccuracyError(
+                f"The intervals of {names} lie too far out for floating point. Observe single values instead."
+            )
         self.work += trial.entries
         return trial, cancelled
 

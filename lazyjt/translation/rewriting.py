@@ -173,7 +173,8 @@ def _separate_noise(node: Node, number: int) -> list[Node]:
     return [noise, replace(node, rows=tuple(formulas.get(row, row) for row in node.rows))]
 
 
-def _has_moving_corner(row: Density, pilots: Mapping[int, Floats]) -> bool:
+def has_moving_corner(row: Density, pilots: Mapping[int, Floats]) -> bool:
+    """Whether a kink of the density, or an end of its support, depends on the parents."""
     if isinstance(row.make, Located):
         location, scale = row.evaluated(pilots) if row.make.corners else (0.0, 0.0)
         corners = [location + scale * corner for corner in row.make.corners]
@@ -207,7 +208,7 @@ def _mended(node: Node, pilots: Mapping[int, Floats]) -> Node | None:
         if not isinstance(exposed := _exposed(row, pilots), Density):
             return None
         rows[row] = row
-        if row.inputs and _has_moving_corner(exposed, pilots):
+        if row.inputs and has_moving_corner(exposed, pilots):
             if not (isinstance(exposed.make, Located) and exposed.make.has_mild_corners):
                 return None
             rows[row] = replace(exposed, mended=True)
@@ -237,7 +238,7 @@ def rewrite(
     if observed and len(node.inputs) == 1:
         return [node]
     narrowness = max(_narrowness(row, pilots) for row in densities)
-    cornered = any(_has_moving_corner(row, pilots) for row in densities)
+    cornered = any(has_moving_corner(row, pilots) for row in densities)
     limit = _NARROW_IN_A_CHAIN if chained and len(node.inputs) == 1 else _NARROW
     mendable = cornered and chained != contrary and len(node.inputs) == 1 and narrowness <= limit
     if mendable and only_marginals and (found := _mended(node, pilots)):

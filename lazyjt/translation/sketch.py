@@ -41,7 +41,7 @@ def _room(edges: Floats) -> Floats:
     """Each edge's distance to the nearest other."""
     gaps = np.full(len(edges) + 1, np.inf)
     gaps[1:-1] = edges[1:] - edges[:-1]
-    return np.minimum(gaps[:-1], gaps[1:])
+    return np.asarray(np.minimum(gaps[:-1], gaps[1:]))
 
 
 def ranked(values: Floats, levels: Floats) -> Floats:

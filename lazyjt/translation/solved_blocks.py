@@ -10,6 +10,7 @@ import numpy as np
 
 from lazyjt.arrays import Floats, Ints
 from lazyjt.execution.constants import AxisTable
+from lazyjt.execution.resources import Resources
 from lazyjt.gaussian.mixture import GaussianMixture
 from lazyjt.translation.blocks import Block, connected, joined
 from lazyjt.translation.expressions import Affine, Expression, Var, combine
@@ -24,7 +25,8 @@ DENSITY_PENALTY = 2**22 * math.log(2)
 class SolvedBlock:
     """A block given the observed values, for each configuration of its discrete parents."""
 
-    def __init__(self, block: Block, values: Mapping[int, float]) -> None:
+    def __init__(self, block: Block, values: Mapping[int, float], resources: Resources) -> None:
+        resources.require(block.nbytes, f"The linear-Gaussian block of {block.nodes[-1].name!r}")
         self.block, self.axes, self.shape = block, tuple(block.sizes), tuple(block.sizes.values())
         logs, means = block.conditioning.at(np.array([values[n] for n in block.given], float)[:, None])
         self._logs, self._means = logs[:, 0], means[..., 0]
@@ -94,6 +96,7 @@ def split_blocks(
     barren: Container[Hashable],
     singles: Collection[int] | None,
     joint: Collection[int],
+    resources: Resources,
 ) -> tuple[list[SolvedBlock], list[Part], dict[int, SolvedBlock]]:
     """The blocks to solve in closed form, the other parts, and the blocks that hold variables' marginals.
 
@@ -118,10 +121,10 @@ def split_blocks(
         if not outlets:
             whole.append(nodes)
         elif singles is not None and _is_reducible(block, outlets, rest, max(len(joint), 2)):
-            reduced.append(solved := SolvedBlock(block, values))
+            reduced.append(solved := SolvedBlock(block, values, resources))
             stand_ins += [solved.regression(n, outlets[:i]) for i, n in enumerate([*outlets, *rest])]
             homes.update(dict.fromkeys(() if has_inlet else block.hidden, solved))
-    blocks = [SolvedBlock(block, values) for block in joined(whole, values)]
+    blocks = [SolvedBlock(block, values, resources) for block in joined(whole, values)]
     homes.update({number: solved for solved in blocks for number in solved.block.hidden})
     closed = {node.number for solved in (*blocks, *reduced) for node in solved.block.nodes}
     kept = [part for part in parts if not (isinstance(part, Node) and part.number in closed)]

@@ -17,6 +17,7 @@ from lazyjt.translation.audit import overlooked
 from lazyjt.translation.corners import mended
 from lazyjt.translation.expressions import Var, as_affine, evaluate
 from lazyjt.translation.landmarks import is_smooth
+from lazyjt.translation.laws import FAINTEST, Within
 from lazyjt.translation.mesh import ABSENT, NOTHING, Mesh
 from lazyjt.translation.nodes import Chances, Density, Formula, Node, Row
 from lazyjt.translation.patches import Patches, Patchwork
@@ -230,6 +231,13 @@ class _Builder:
         values[positions] = np.where(crossed, found.values, 1.0)
         logs[positions] = np.where(crossed, scales.repeat(mesh.counts, 1), logs[positions[0]])
 
+    def _penalties(self) -> Floats | None:
+        """What to take off the logs of an observed variable's points, so that its point masses prevail."""
+        mesh = self.mesh
+        if not (mesh.window and len(mesh.atoms)):
+            return None
+        return np.where(np.arange(mesh.size) < len(mesh.atoms), 0.0, DENSITY_PENALTY)
+
     def _entries(self) -> tuple[Floats, Floats | None]:
         """The table's values, and the logs of its densities if it has any."""
         densities = any(isinstance(row, Density) for row in self.node.distinct)
@@ -246,8 +254,7 @@ class _Builder:
                 values = np.ascontiguousarray(entries)
             else:
                 values[positions] = entries
-        if self.mesh.window and len(self.mesh.atoms):
-            penalties = DENSITY_PENALTY * (np.arange(self.mesh.size) >= len(self.mesh.atoms))
+        if (penalties := self._penalties()) is not None:
             logs = np.broadcast_to((0.0 if logs is None else logs) - penalties, self.shape)
         return values, logs
 
@@ -258,7 +265,10 @@ class _Builder:
             rows.append(
                 (patches if self.surfaces[row][1] == list(row.inputs) else patches.swapped(), positions)
             )
-        return self._finished(Patchwork(self.node, rows, summand), None)
+        table = Patchwork(self.node, rows, summand)
+        if (penalties := self._penalties()) is not None:
+            table.tables.append(AxisTable((self.node.number,), np.ones(self.mesh.size), -1, -penalties))
+        return self._finished(table, None)
 
     def dense(self, deep: bool) -> NodeTable:
         node, mesh, (values, logs) = self.node, self.mesh, self._entries()
@@ -274,6 +284,8 @@ class _Builder:
             node.number if whole else -1,
             logs if logs is None or raised is not None else logs.reshape(shape),
         )
+        if isinstance(row := node.rows[0], Chances) and isinstance(row.make, Within):
+            raised = (values > 0) & (values < 2 * FAINTEST)
         return self._finished(table, raised)
 
     def _finished(self, table: AxisTable | Patchwork, raised: Bools | None) -> NodeTable:

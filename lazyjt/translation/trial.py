@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -39,9 +38,6 @@ class Options:
     tolerance: float
     store: Store = field(default_factory=Store)
     spare: list[Floats] = field(default_factory=list)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Options, (self.settings, self.tolerance)
 
     @property
     def order(self) -> int:
