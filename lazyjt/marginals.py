@@ -11,11 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lazyjt.arrays import Floats
-from lazyjt.functions.quadrature import gauss_legendre
+from lazyjt.functions.quadrature import unit_rule
 from lazyjt.potentials.variables import DiscreteVariable
 
 if TYPE_CHECKING:
     from lazyjt.functions.motbf import MoTBF
+
+_MASS_MISSED, _LEAST_ATOM = 1e-9, 1e-6
+_MOST_HALVINGS, _MOST_PIECES = 50, 2**14
 
 
 def entropy(probabilities: Floats) -> float:
@@ -112,20 +115,39 @@ class ContinuousMarginal(ABC):
         """The median."""
         return float(self.ppf(0.5))
 
-    def interval(self, confidence: float) -> tuple[float, float]:
-        """The interval of that probability with equal tails."""
-        low, high = self.ppf([(1 - confidence) / 2, (1 + confidence) / 2])
-        return float(low), float(high)
+    def interval(self, confidence: ArrayLike) -> tuple[Any, Any]:
+        """The ends of the interval of that probability with equal tails."""
+        tail = (1 - np.asarray(confidence, dtype=np.float64)) / 2
+        if np.any((tail < 0) | (tail > 0.5)):
+            raise ValueError(f"confidence must be between 0 and 1; got {confidence!r}.")
+        low, high = self.ppf(tail), self.isf(tail)
+        return (low, high) if tail.ndim else (float(low), float(high))
+
+    def support(self) -> tuple[float, float]:
+        """The least and the greatest value."""
+        return self.interval(1.0)
 
     def entropy(self) -> float:
-        """The differential entropy in nats, by quadrature between quantiles."""
+        """The differential entropy in nats; minus infinity if there is a point mass."""
         tails = np.geomspace(1e-15, 0.02, 40)
         quantiles = self.ppf(np.concatenate((tails, np.linspace(0.02, 0.98, 97), 1 - tails)))
-        if self.cdf(quantiles[40:-40]).max() > 0.99 or (np.diff(quantiles[40:-40]) == 0).any():
-            return -math.inf  # a point mass
-        nodes, weights = gauss_legendre(np.union1d(quantiles, self._kinks()), 16)
-        density = self.pdf(nodes.ravel())
-        return float(-weights.ravel() @ (density * np.log(np.where(density > 0, density, 1))))
+        edges = np.union1d(quantiles, self._kinks())
+        low, high, (nodes, weights) = edges[:-1], edges[1:], unit_rule(16)
+        total = found = 0.0
+        # A piece is halved until quadrature finds its mass, which a far or narrow mode can hide.
+        for halvings_left in reversed(range(_MOST_HALVINGS)):
+            widths = (high - low)[:, None]
+            density = self.pdf(low[:, None] + widths * nodes)
+            masses = widths * weights * density
+            missed = np.abs(self.cdf(high) - self.cdf(low) - masses.sum(axis=1)) > _MASS_MISSED
+            missed &= halvings_left > 0 and len(low) < _MOST_PIECES
+            total -= float((masses * np.log(np.where(density > 0, density, 1)))[~missed].sum())
+            found += float(masses[~missed].sum())
+            if not missed.any():
+                break
+            middle = (low[missed] + high[missed]) / 2
+            low, high = np.append(low[missed], middle), np.append(middle, high[missed])
+        return total if found > 1 - _LEAST_ATOM else -math.inf
 
     def _kinks(self) -> Floats:
         return np.empty(0)
@@ -153,7 +175,7 @@ class PointMass(ContinuousMarginal):
         self.value = value
 
     def pdf(self, x: ArrayLike) -> Any:
-        return np.where(np.asarray(x) == self.value, np.inf, 0.0)[()]
+        return np.select([np.equal(x, self.value), np.isnan(x)], [np.inf, np.nan], 0.0)[()]
 
     def cdf(self, x: ArrayLike) -> Any:
         return np.heaviside(np.asarray(x) - self.value, 1.0)
