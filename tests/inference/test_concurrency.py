@@ -90,6 +90,7 @@ def test_a_child_forked_while_another_thread_is_in_a_store_answers(chain, expect
     forked.set()
     thread.join()
     child.join(30)
+    child.kill()
     assert child.exitcode == 0
 
 
