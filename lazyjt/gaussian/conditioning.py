@@ -15,6 +15,8 @@ from lazyjt.compiled import kernel
 
 _DEPENDENT = 1e-13
 _AGREEING = 1e-11
+_MOST_NARROWING = 1e5
+_OTHER_SCALE = 1.37
 
 
 class System(NamedTuple):
@@ -121,6 +123,9 @@ class Conditioning:
     ----------
     dimensions
         How many of the observations have a density; the others must hit a point mass.
+    is_doubtful
+        Whether the observations narrow a variable so much that cancellation may have spoilt the results.
+        A vague prior does no such harm, but a chain that would grow exponentially without them does.
 
     Examples
     --------
@@ -150,6 +155,10 @@ class Conditioning:
             largest = np.abs(self._factors).max(axis=1, initial=0.0)
             self._factors = self._factors * (largest > 1e-15 * sizes[:, seen:])[:, None]
         self.dimensions: Ints = seen - self._implied.sum(axis=1)
+        self.is_doubtful = False
+        if seen and size > max(seen, 2):
+            left = np.concatenate([np.where(self._implied, np.inf, widths), self.stds], axis=1)
+            self.is_doubtful = bool((np.abs(maps).max(axis=2) > _MOST_NARROWING * left).any())
 
     @cached_property
     def stds(self) -> Floats:
@@ -177,3 +186,26 @@ class Conditioning:
         """Rows of joint draws of the hidden variables, less their means."""
         factor = self._factors[configuration]
         return np.asarray(rng.standard_normal((count, len(factor))) @ factor)
+
+
+class CheckedConditioning(Conditioning):
+    """Conditions again with all noise scaled, which changes the means by rounding alone.
+
+    Where the two disagree, the log-likelihood is NaN.
+    """
+
+    def __init__(self, system: System, seen: int) -> None:
+        super().__init__(system, seen)
+        coefficients = system.coefficients.copy()
+        coefficients[system.starts + 1] *= _OTHER_SCALE
+        noises = coefficients[system.starts + 1]
+        self._noise = float(np.median(noises[noises > 0]))
+        self._twin = Conditioning(system._replace(coefficients=coefficients), seen)
+
+    def at(self, values: Floats) -> tuple[Floats, Floats]:
+        (logs, means), stds = super().at(values), self.stds[..., None]
+        gaps = np.abs(means - self._twin.at(values)[1]) + np.abs(
+            stds - self._twin.stds[..., None] / _OTHER_SCALE
+        )
+        allowed = 1e-7 * stds + 1e-13 * (np.abs(means) + np.abs(values).max(axis=0) + self._noise)
+        return np.where((gaps <= allowed).all(axis=1), logs, np.nan), means

@@ -178,10 +178,13 @@ class SparseConditioning:
         self.stds: Floats = np.empty((len(system.starts), len(self._ranks)))
 
     @classmethod
-    def of(cls, system: System, seen: int) -> SparseConditioning | None:
-        """None if the system is wide, has a noiseless observation, or needs the dense form's stability."""
+    def of(cls, system: System, seen: int, *, independent: bool = False) -> SparseConditioning | None:
+        """None if the system is wide or needs the dense form's stability.
+
+        Observations must have noise, unless they are known to be `independent`: none follows from the others.
+        """
         stds = system.coefficients[system.starts + 1]
-        ordinary = ((stds > 1e-60) & (stds < 1e60)) | ((stds == 0) & (system.columns >= seen))
+        ordinary = ((stds > 1e-60) & (stds < 1e60)) | ((stds == 0) & (independent | (system.columns >= seen)))
         if not ordinary.all() or (order := _order(system, seen)) is None:
             return None
         made = cls(system, seen, order)

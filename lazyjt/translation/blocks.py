@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from lazyjt.gaussian.conditioning import Conditioning, System
+from lazyjt.gaussian.conditioning import CheckedConditioning, Conditioning, System
 from lazyjt.gaussian.sparse import SparseConditioning
 from lazyjt.translation.nodes import Node
 
@@ -79,7 +79,15 @@ class Block:
     @cached_property
     def conditioning(self) -> Conditioning | SparseConditioning:
         """All that does not depend on the observed values."""
-        return self._sparse or Conditioning(self._system, len(self.seen))
+        if self._sparse:
+            return self._sparse
+        system, seen = self._system, len(self.seen)
+        if (dense := Conditioning(system, seen)).is_doubtful:
+            independent = bool(np.all(dense.dimensions == seen))
+            return SparseConditioning.of(system, seen, independent=independent) or CheckedConditioning(
+                system, seen
+            )
+        return dense
 
     @cached_property
     def _system(self) -> System:

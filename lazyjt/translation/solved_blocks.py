@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from lazyjt.arrays import Floats, Ints
+from lazyjt.errors import AccuracyError
 from lazyjt.execution.constants import AxisTable
 from lazyjt.execution.resources import Resources
 from lazyjt.gaussian.mixture import GaussianMixture
@@ -29,6 +30,11 @@ class SolvedBlock:
         resources.require(block.nbytes, f"The linear-Gaussian block of {block.nodes[-1].name!r}")
         self.block, self.axes, self.shape = block, tuple(block.sizes), tuple(block.sizes.values())
         logs, means = block.conditioning.at(np.array([values[n] for n in block.given], float)[:, None])
+        if np.isnan(logs).any():
+            raise AccuracyError(
+                f"The linear-Gaussian block of {block.nodes[-1].name!r} cannot be conditioned in floating "
+                "point: the evidence narrows it too much. Add noise to exact observations, or shorten it."
+            )
         self._logs, self._means = logs[:, 0], means[..., 0]
         self._stds = block.conditioning.stds
 
