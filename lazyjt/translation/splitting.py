@@ -13,6 +13,7 @@ from lazyjt.translation.sketch import Sketch
 
 _GRADING = 4.0  # the ratio of neighbouring pieces' widths towards a singularity or along a heavy tail
 _MOST_LEVELS = 8
+_LEAST_MASS = 1e-50  # shallow tables do not hold much less
 _FALL = 7.0  # nats across a piece that a projection copes with
 
 
@@ -82,6 +83,17 @@ def extended(mesh: Mesh, edges: Floats) -> Mesh:
     return mesh.with_edges(marks).with_edges(edges)
 
 
+def _leads_to_pole(assessment: Assessment, number: int, piece: int) -> bool:
+    """Whether a piece ends a support, and feeds a heavy tail that grows faster than halving could follow."""
+    mesh, focus = assessment.trial.meshes[number], assessment.importance.focus
+    if not (focus and focus.power and mesh.pieces > 1 and piece in (0, mesh.pieces - 1)):
+        return False
+    end, weights = -1 if piece else 0, assessment.importance.weights[number]
+    is_heavy = weights[piece] > 10 * weights[piece - 1 if piece else 1]
+    is_heavy &= assessment.cells[(number,)][piece] > _LEAST_MASS
+    return bool(is_heavy and mesh.edges[end] == assessment.trial.blueprint.sketches[number].limits[end])
+
+
 def refined(assessment: Assessment, number: int, threshold: float) -> Mesh:
     """A variable's mesh with every cell refined whose error is above the threshold."""
     trial, errors, falls = assessment.trial, assessment.errors[number], assessment.falls(number)
@@ -94,7 +106,10 @@ def refined(assessment: Assessment, number: int, threshold: float) -> Mesh:
     centre, cells, edges = median(mesh, masses), np.abs(mesh.by_cell(masses)), []
     for piece in np.flatnonzero(excess[: mesh.pieces] > 1).tolist():
         own = masses[piece * mesh.order : (piece + 1) * mesh.order]
-        if falls[piece] > 3 * _FALL and mesh.widths[piece] < 100 * mesh.spread:
+        if _leads_to_pole(assessment, number, piece):
+            shares = _GRADING ** -np.arange(1.0, 2 * _MOST_LEVELS + 1)  # ahead of the tail's own mesh
+            cuts = 1 - shares if piece else shares
+        elif falls[piece] > 3 * _FALL and mesh.widths[piece] < 100 * mesh.spread:
             cuts = np.linspace(0, 1, min(int(falls[piece] / _FALL), 8) + 1)[1:-1]
         elif (geometric := _along_tail(mesh, piece, own, excess[piece], centre)) is not None:
             cuts = geometric

@@ -67,3 +67,10 @@ def test_a_rare_branch_far_from_the_rest_counts_for_the_variance():
     net = network(X=stats.norm(), Y=(lambda x: stats.logistic(np.where(x > 7, 1e7, 0)), "X"))
     expected = np.pi**2 / 3 + 1e14 * stats.norm.sf(7)
     assert LazyPropagation(net).query()["Y"].var() == pytest.approx(expected, rel=1e-6)
+
+
+@pytest.mark.parametrize("shape", [1.5, 2.5, 3.5])
+def test_the_moments_of_a_reciprocal_whose_tail_comes_from_a_pole(shape):
+    net = network(X=stats.gamma(shape), Y=(Exact(lambda x: 1 / x), "X"))
+    found, expected = LazyPropagation(net).query(targets=["Y"])["Y"], stats.invgamma(shape)
+    assert (found.mean(), found.std()) == pytest.approx((expected.mean(), expected.std()), rel=2e-6)
