@@ -22,6 +22,7 @@ MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS, _HEAD_CHARACTERS = 50, 2**22
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_FENCE = re.compile(r"^ *(?:`{3,}|~{3,})[\w ]*\r?$", re.MULTILINE)
 _LIKE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -97,12 +98,24 @@ def _header(
     return (names[first], fits), end, header
 
 
+def _unfenced(path: str | os.PathLike[str], text: str) -> str:
+    """The text within a Markdown code fence, if it has one, as it does when copied from a chat."""
+    fence = _FENCE.search(text) if "```" in text or "~~~" in text else None
+    if fence is None or text.count('"', 0, fence.start()) % 2:  # or it lies within a quoted cell
+        return text
+    parts = _FENCE.split(text)
+    if len(parts) != 3 or parts[0].strip() or parts[2].strip():
+        line = text.count("\n", 0, fence.start()) + 1
+        raise FormatError(f"{path}: Line {line} is a Markdown code fence. Keep only the table in the file.")
+    return str(parts[1])
+
+
 def read_sheet(path: str | os.PathLike[str], is_name: Callable[[str], bool] | None = None) -> Sheet:
     """Find the separator and the header, by the names that `is_name` knows or else by the table's shape."""
     decoded = from_bytes(
         Path(path).read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
     ).best()
-    text = str(decoded).removeprefix("\ufeff")
+    text = _unfenced(path, str(decoded).removeprefix("\ufeff"))
     csv.field_size_limit(_HEAD_CHARACTERS)
     try:
         trials = {
