@@ -12,11 +12,10 @@ from lazyjt.learning.ridges import Ridge
 from lazyjt.learning.samples import Sample
 from lazyjt.learning.validation import Trial, Validation, best_of
 
-_COMBINATIONS = (26_000, 9000, 2500)
+_COMBINATIONS = (17_500, 9000, 2500)
 _WORTH_A_RIDGE, _WORTH_CALIBRATION = 0.05, 0.3  # nats for each row
 _MINOR = 1 / 16  # a parent's effect, as a share of the greatest
-_SHARPNESSES = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9)
-_WELL_COVERED, _SUSPECT, _MOST_COVERED = 0.91, 0.925, 0.93
+_SUSPECT, _MOST_COVERED = 0.925, 0.93
 _STEEP = 16  # the span of a parent's effect, in the child's typical errors
 
 
@@ -45,6 +44,7 @@ def best_ridge(validation: Validation, smooth: Trial, has_room: Callable[[Sequen
     """A ridge in place of a blurred trial, if one helps.
 
     Even a ridge's hats can be too coarse. Then it takes steps, as the child's spread within those is real.
+    Steps also suit rounded parents, whose values lie midway between two hats.
     """
     best = None
     for ridge in _candidates(validation.training, has_room):
@@ -53,14 +53,14 @@ def best_ridge(validation: Validation, smooth: Trial, has_room: Callable[[Sequen
         return smooth
     recipe = best.recipe
     assert isinstance(recipe, Ridge)
-    # The likelihood leaves intervals too wide, as it cannot undo the blur where knots are far apart.
-    for sharpness in _SHARPNESSES:
-        if _coverage(validation, best) > _WELL_COVERED:
-            best = validation.trial(replace(recipe, sharpness=sharpness)) or best
-    steps = validation.trial(recipe.in_steps()) if _overcovers(validation, best) else None
-    if steps and steps.mean > smooth.mean - _WORTH_CALIBRATION and not _overcovers(validation, steps):
+    is_worth, is_wide = best.mean > smooth.mean + _WORTH_A_RIDGE, _overcovers(validation, best)
+    steps = validation.trial(recipe.in_steps()) if is_worth or is_wide else None
+    cures = steps and is_wide and not _overcovers(validation, steps)
+    if steps and cures and steps.mean > smooth.mean - _WORTH_CALIBRATION:
         return steps
-    return best if best.mean > smooth.mean + _WORTH_A_RIDGE else smooth
+    if not is_worth:
+        return smooth
+    return steps if steps and steps.mean > best.mean else best
 
 
 def _candidates(sample: Sample, has_room: Callable[[Sequence[int]], bool]) -> Iterator[Ridge]:

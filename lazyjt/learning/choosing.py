@@ -15,6 +15,7 @@ from lazyjt.learning.regions import winners
 from lazyjt.learning.ridges import Ridge
 from lazyjt.learning.samples import first_sample
 from lazyjt.learning.selection import Finalists, finalists, idle_parent
+from lazyjt.learning.tempering import tempered
 from lazyjt.learning.validation import Trial, Validation
 
 _SELECTION_ROWS = 50_000
@@ -69,4 +70,4 @@ def choose(
     trials = winners(columns, parents, candidates)
     for child in blurred if prune else ():
         parents[child], trials[child] = _without_unused(parents[child], trials[child])
-    return parents, trials
+    return parents, tempered(columns, cells[:, :_SELECTION_ROWS], trials)

@@ -18,7 +18,7 @@ Sizes: TypeAlias = Mapping[int, Sequence[int]]
 _CONTINUOUS_STATES = 32  # what a continuous variable counts for in a clique
 _LARGEST_CLIQUE = 4 * _CONTINUOUS_STATES**3
 _LARGEST_SMOOTH_CLIQUE = 2**19
-_LARGEST_RIDGE_CLIQUE = 2**28  # larger, as the engine skips the zeros that nearly all of it holds
+_LARGEST_RIDGE_CLIQUE = 2**25  # larger, as the engine skips the zeros that nearly all of it holds
 
 
 def _largest_clique(sizes: Sequence[int], scopes: Sequence[Sequence[int]]) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,9 @@ class GaussianNode:
     def log_density(self, cells: Floats) -> Floats:
         means, stds = self._moments(cells[1:])
         return np.asarray(-(((cells[0] - means) / stds) ** 2) / 2 - np.log(stds * math.sqrt(2 * math.pi)))
+
+    def tempered(self, power: float) -> GaussianNode:
+        return replace(self, stds=self.stds / math.sqrt(power))
 
     def prior(self, gates: Sequence[Gate], basis: Splines | None) -> Floats:
         """Its likeness in splines, as a pilot gives it."""

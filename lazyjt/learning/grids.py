@@ -14,6 +14,7 @@ from lazyjt.learning.splines import FINEST, Splines
 _MARGINS, _REACH, _WILD_REACH = np.array([1 / 64, 1 / 16, 1 / 4, 1, 3, 16, 128]), 3, 1000
 _FEW_ROWS, _LEAST_BULK = 30, 1 / 4
 _LEVELS = (1 - np.cos(np.linspace(0, np.pi, 257))) / 2  # quantiles, closer together in the tails
+_PILE = 0.05  # the share of rows at an end that an interval cannot afford to leave out
 _CROWDING = 0.6  # knots per unit go with this power of the density: 1 is equal frequency, 0 equal width
 
 
@@ -52,7 +53,12 @@ class Grid:
         is_wild = counts.sum() < _FEW_ROWS or bulk < _LEAST_BULK * (high - low)
         reach = (_WILD_REACH if is_wild else _REACH) * max(high - low, resolution)
         ends = domain or (float(low - reach), float(high + reach))
-        return cls(np.unique(np.clip(_snapped(knots[1:-1], low, high, resolution), *ends)), resolution, ends)
+        knots = _snapped(knots[1:-1], low, high, resolution)
+        if counts[0] > _PILE * counts.sum():
+            knots = _around_first(knots, low)
+        if counts[-1] > _PILE * counts.sum():
+            knots = -_around_first(-knots[::-1], -high)[::-1]
+        return cls(np.unique(np.clip(knots, *ends)), resolution, ends)
 
     @property
     def pieces(self) -> int:
@@ -86,6 +92,11 @@ class Grid:
         knots = np.interp(np.arange(counts.sum() + 1), np.append(0, counts.cumsum()), self.knots)
         return Grid(knots, self.resolution, self.domain)
 
+    def rounded(self, pieces: int) -> Grid:
+        """At most so many pieces, none of which parts a step of the rounding."""
+        knots, step = self.coarse(pieces), self.resolution
+        return Grid(_snapped(knots[1:-1], knots[0] + step / 2, knots[-1] - step / 2, step), step, self.domain)
+
     def basis(self, pieces: int) -> Splines:
         """Quadratic splines with so many pieces over the data, and ever wider ones beyond it."""
         if pieces not in self._bases:
@@ -117,12 +128,18 @@ class Grid:
 
 
 def _resolution(distinct: Floats, counts: Ints) -> float:
-    """The gap that the typical row has to the farther of its neighbours."""
+    """The gap from a value to the farther of its neighbours, where values lie close."""
     gaps = np.diff(distinct)
     farther = np.maximum(np.append(gaps[0], gaps), np.append(gaps, gaps[-1]))
     # The root keeps one heavy tie, such as a code for "none" far from the rest, from setting the step.
-    typical = np.quantile(farther, 0.5, weights=np.sqrt(counts), method="inverted_cdf")
+    typical = np.quantile(farther, 0.1, weights=np.sqrt(counts), method="inverted_cdf")
     return float(max(typical, 1024 * np.spacing(abs(distinct).max())))
+
+
+def _around_first(knots: Floats, value: float) -> Floats:
+    """The knots with a piece centred on the first value. On a wall, a pile would miss every interval."""
+    half = max(value - knots[0], (knots[1] - value) / 4)
+    return np.array([value - half, value + half, *knots[knots > value + 1.5 * half]])
 
 
 def _snapped(knots: Floats, low: float, high: float, step: float) -> Floats:

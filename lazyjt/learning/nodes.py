@@ -7,7 +7,7 @@ one function from each parent's gate, and psi_k over the child's states or splin
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from lazyjt.models.conditionals import PotentialConditional
 from lazyjt.potentials.factors import Axis, BasisFactor, Factor, SummandIndex, Table
 from lazyjt.potentials.potential import Potential
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable
+
+_TAIL = 0.02  # of the peak's height; tempering scales all below it alike, or wide tails would take the mass
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,12 @@ class GatedNode:
         """A continuous child's distribution function."""
         assert self.basis is not None
         return self._sum(cells, *self.basis.integrals(cells[0], self.shares))
+
+    def tempered(self, power: float) -> GatedNode:
+        assert self.basis is not None
+        heights = self.shares / self.basis.masses
+        shares = self.shares * np.maximum(heights / heights.max(axis=1)[:, None], _TAIL) ** (power - 1)
+        return replace(self, shares=shares / shares.sum(axis=1)[:, None])
 
     def add_to(self, network: BayesianNetwork) -> None:
         if self.form == "smooth":

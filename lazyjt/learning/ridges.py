@@ -32,15 +32,11 @@ _BANDS, _POOLING = 8, 10.0  # ranges of levels that mix the bells alike, and the
 
 @dataclass(frozen=True)
 class Ridge:
-    """A recipe: the gates, the child's splines, and whether the regression takes positive columns' logs.
-
-    `sharpness` is the share of each level's mass that is moved to its own spline after the fit.
-    """
+    """A recipe: the gates, the child's splines, and whether the regression takes positive columns' logs."""
 
     gates: tuple[Gate, ...]
     basis: Splines
     in_logs: bool = False
-    sharpness: float = 0.0
 
     @classmethod
     def of(cls, sample: Sample, used: Collection[int], combinations: int) -> Ridge:
@@ -63,15 +59,12 @@ class Ridge:
     def in_steps(self) -> Ridge:
         """The same with intervals for hats."""
         gates = (
-            Steps.along(gate.grid, gate.pieces) if isinstance(gate, Hats) else gate for gate in self.gates
+            Steps.along(gate.grid.rounded(gate.pieces), gate.pieces) if isinstance(gate, Hats) else gate
+            for gate in self.gates
         )
         return replace(self, gates=tuple(gates))
 
     def fit(self, sample: Sample) -> GatedNode:
-        node = sample.once(replace(self, sharpness=0), lambda: self._most_likely(sample))
-        return replace(node, shares=node.shares + self.sharpness * (np.eye(self.basis.size) - node.shares))
-
-    def _most_likely(self, sample: Sample) -> GatedNode:
         grid, centres = sample.child.grid, self.basis.means
         assert grid is not None
         means = np.clip(

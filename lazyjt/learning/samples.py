@@ -84,6 +84,10 @@ class Node(Protocol):
     """A fitted conditional distribution."""
 
     @property
+    def columns(self) -> tuple[Column, ...]:
+        """The child, then its parents."""
+
+    @property
     def form(self) -> str:
         """One of "table", "motbf", "smooth" and "gaussian"."""
 
@@ -93,6 +97,9 @@ class Node(Protocol):
 
     def log_density(self, cells: Floats) -> Floats:
         """The log of the child's probability or density, for cells laid out as in a `Sample`."""
+
+    def tempered(self, power: float) -> Node:
+        """A continuous child's density raised to a power, and normalised."""
 
     def add_to(self, network: BayesianNetwork) -> None:
         """Add the child to a network that has its parents."""

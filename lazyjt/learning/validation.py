@@ -16,7 +16,7 @@ from lazyjt.learning.samples import Node, Recipe, Sample
 Rungs: TypeAlias = tuple[int, ...]
 Maker: TypeAlias = Callable[[Rungs], Recipe | None]
 
-_FOLDS, _ENOUGH_HELD_OUT = 5, 1500
+FOLDS, _ENOUGH_HELD_OUT = 5, 1500
 _MOST_LUCK = 6.0  # nats over all held-out rows
 
 
@@ -53,8 +53,8 @@ class Validation:
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        folds = np.arange(len(sample)) % _FOLDS
-        used = min(_FOLDS, len(sample), math.ceil(_FOLDS * _ENOUGH_HELD_OUT / len(sample)))
+        folds = np.arange(len(sample)) % FOLDS
+        used = min(FOLDS, len(sample), math.ceil(FOLDS * _ENOUGH_HELD_OUT / len(sample)))
         self.folds = [(sample.take(folds != fold), sample.take(folds == fold)) for fold in range(used)]
         if len(sample) == 1:
             self.folds = [(sample, sample)]

@@ -13,6 +13,7 @@ from lazyjt.learning.gates import Hats, Steps
 from lazyjt.learning.gaussians import Gaussian
 from lazyjt.learning.ridges import Ridge
 from lazyjt.learning.samples import complete_sample
+from lazyjt.learning.tempering import Tempered
 
 EXACT = ["motbf", "smooth"]
 EDGES = [("g", "x"), ("x", "y"), ("y", "d"), ("g", "w"), ("y", "w")]
@@ -77,7 +78,7 @@ def test_the_engine_evaluates_a_node_as_the_learner_does(form):
         "steps": Gated((states, Steps((0.0,))), 8, 2.0),
         "unused": Gated((states, Steps()), 8, 2.0),
         "gaussian": Gaussian(2.0, 2.0),
-        "ridge": Ridge((states, Hats(grid, 16)), columns[0].grid.basis(64), sharpness=0.3),
+        "ridge": Tempered(Ridge((states, Hats(grid, 16)), columns[0].grid.basis(64)), 0.7),
         "stepped ridge": Ridge((Steps(), Steps.along(grid, 16)), columns[0].grid.basis(16)),
     }
     node = recipes[form].fit(complete_sample(columns, cells, [0, 1, 2]))
