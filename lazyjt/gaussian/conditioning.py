@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lazyjt.arrays import Bools, Floats, Ints
-from lazyjt.compiled import kernel
+from lazyjt.compiled import helper, kernel
 
 _DEPENDENT = 1e-13
 _AGREEING = 1e-11
+_MILD = 0.01
 _MOST_NARROWING = 1e5
 _OTHER_SCALE = 1.37
 
@@ -34,19 +35,35 @@ class System(NamedTuple):
     ends: Ints
 
 
+@helper
+def _size(found: float, greatest: float, inherited: float) -> float:
+    """A sum's size before cancellation, from its greatest term as it is and as it was before cancellation.
+
+    Mild cancellation only adds up. If it multiplied, sizes would grow exponentially along a stable chain.
+    """
+    if greatest > 0 and found > _MILD * greatest:
+        return max(greatest, found) + inherited * min(found / greatest, 1.0)
+    return max(inherited, found)
+
+
 @kernel
-def _unroll(system: System, maps: Floats, sizes: Floats) -> None:
-    """Each variable's map of the noise, and a bound on its size before cancellation."""
+def _unroll(system: System, maps: Floats, peaks: Floats, sizes: Floats) -> None:
+    """Each variable's map of the noise, its greatest entry, and its size before cancellation."""
     for c in range(len(maps)):
         for i, column in enumerate(system.columns):
             start = system.starts[c, i] + 2
-            maps[c, column, i] = sizes[c, column] = system.coefficients[start - 1]
+            maps[c, column, i] = peak = system.coefficients[start - 1]
+            greatest = inherited = 0.0
             for j in range(system.ends[i + 1] - system.ends[i]):
                 parent, slope = system.parents[system.ends[i] + j], system.coefficients[start + j]
                 if parent >= 0:
-                    sizes[c, column] += abs(slope) * sizes[c, parent]
+                    greatest = max(greatest, abs(slope) * peaks[c, parent])
+                    inherited = max(inherited, abs(slope) * sizes[c, parent])
                     for noise in range(i):
                         maps[c, column, noise] += slope * maps[c, parent, noise]
+            for noise in range(i):
+                peak = max(peak, abs(maps[c, column, noise]))
+            peaks[c, column], sizes[c, column] = peak, _size(peak, greatest, inherited)
 
 
 @kernel
@@ -58,16 +75,19 @@ def _prior_means(system: System, values: Floats, means: Floats, sizes: Floats) -
             start = system.starts[c, i] + 2
             for case in range(cases):
                 means[c, column, case] = system.coefficients[start - 2]
-            for case in range(bounded):
-                sizes[c, column, case] = abs(system.coefficients[start - 2])
             for j in range(system.ends[i + 1] - system.ends[i]):
                 parent, slope = system.parents[system.ends[i] + j], system.coefficients[start + j]
                 source = means[c, parent] if parent >= 0 else values[~parent]
                 for case in range(cases):
                     means[c, column, case] += slope * source[case]
-                source = sizes[c, parent] if parent >= 0 else source
-                for case in range(bounded):
-                    sizes[c, column, case] += abs(slope * source[case])
+            for case in range(bounded):
+                greatest = inherited = abs(system.coefficients[start - 2])
+                for j in range(system.ends[i + 1] - system.ends[i]):
+                    parent, slope = system.parents[system.ends[i] + j], abs(system.coefficients[start + j])
+                    term = abs(means[c, parent, case] if parent >= 0 else values[~parent, case])
+                    greatest = max(greatest, slope * term)
+                    inherited = max(inherited, slope * (sizes[c, parent, case] if parent >= 0 else term))
+                sizes[c, column, case] = _size(abs(means[c, column, case]), greatest, inherited)
 
 
 @kernel
@@ -139,8 +159,8 @@ class Conditioning:
         self._system, self._seen, (count, size) = system, seen, system.starts.shape
         noiseless = system.coefficients[system.starts[:, system.columns.argsort()[:seen]] + 1] == 0
         spare = np.count_nonzero(noiseless.any(axis=0))
-        maps, sizes = np.zeros((count, size, size + spare)), np.empty((count, size))
-        _unroll(system, maps, sizes)
+        maps, (peaks, sizes) = np.zeros((count, size, size + spare)), np.empty((2, count, size))
+        _unroll(system, maps, peaks, sizes)
         self._has_exact = bool(spare)
         self._triangle, self._implied = np.empty((count, 0, 0)), noiseless
         self._factors: Floats = maps.swapaxes(1, 2)
@@ -158,7 +178,7 @@ class Conditioning:
         self.is_doubtful = False
         if seen and size > max(seen, 2):
             left = np.concatenate([np.where(self._implied, np.inf, widths), self.stds], axis=1)
-            self.is_doubtful = bool((np.abs(maps).max(axis=2) > _MOST_NARROWING * left).any())
+            self.is_doubtful = bool((peaks > _MOST_NARROWING * left).any())
 
     @cached_property
     def stds(self) -> Floats:
@@ -199,7 +219,7 @@ class CheckedConditioning(Conditioning):
         coefficients = system.coefficients.copy()
         coefficients[system.starts + 1] *= _OTHER_SCALE
         noises = coefficients[system.starts + 1]
-        self._noise = float(np.median(noises[noises > 0]))
+        self._noise = float(noises[noises > 0].min())
         self._twin = Conditioning(system._replace(coefficients=coefficients), seen)
 
     def at(self, values: Floats) -> tuple[Floats, Floats]:
@@ -207,5 +227,6 @@ class CheckedConditioning(Conditioning):
         gaps = np.abs(means - self._twin.at(values)[1]) + np.abs(
             stds - self._twin.stds[..., None] / _OTHER_SCALE
         )
-        allowed = 1e-7 * stds + 1e-13 * (np.abs(means) + np.abs(values).max(axis=0) + self._noise)
+        rounding = np.where(stds > 0, 1e-13, 1e-10)
+        allowed = 1e-7 * stds + rounding * (np.abs(means) + np.abs(values).max(axis=0) + self._noise)
         return np.where((gaps <= allowed).all(axis=1), logs, np.nan), means

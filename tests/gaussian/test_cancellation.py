@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from lazyjt import AccuracyError, LazyPropagation, LinearGaussian
+from lazyjt import AccuracyError, ImpossibleEvidenceError, LazyPropagation, LinearGaussian
 from tests.translation.closed_forms import network
 
 
@@ -49,3 +49,23 @@ def test_an_exact_total_and_its_repetition_fix_the_other_term():
     net.add_continuous("V", LinearGaussian(0, {"B": 0.1}, std=0), ["B"])
     found = LazyPropagation(net).query({"T": 0, "U": 0, "V": 0})["A"]
     assert (found.mean(), found.std()) == pytest.approx((0, 0), abs=1e-14)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("slopes", [(2, -1), (1.8, -0.9), (-1, -1)])
+def test_exact_readings_late_in_a_chain_of_second_order(slopes, noise):
+    net, maps = network(X0=stats.norm(), X1=stats.norm(), E=stats.norm()), np.eye(101)
+    for i in range(2, 100):
+        parents = dict(zip([f"X{i - 1}", f"X{i - 2}"], slopes, strict=True))
+        net.add_continuous(f"X{i}", LinearGaussian(0, parents, std=noise), list(parents))
+        maps[i] = noise * maps[i] + slopes[0] * maps[i - 1] + slopes[1] * maps[i - 2]
+    net.add_deterministic("T", lambda x, e: x + e, ["X99", "E"])
+    net.add_deterministic("U", lambda x, e: 3 * x + 3 * e, ["X99", "E"])
+    total, post = maps[99] + maps[100], LazyPropagation(net).query({"T": 1, "U": 3})
+    gain = maps[70] @ total / (total @ total)
+    assert post.log_evidence == pytest.approx(stats.norm.logpdf(1, 0, np.linalg.norm(total)))
+    assert (post["X70"].mean(), post["X70"].std()) == pytest.approx(
+        (gain, np.linalg.norm(maps[70] - gain * total))
+    )
+    with pytest.raises(ImpossibleEvidenceError):
+        LazyPropagation(net).query({"T": 1, "U": 3.1})
