@@ -46,7 +46,7 @@ class _Factor:
     def __init__(self, trial: Trial, columns: Sequence[Column], cells: Floats) -> None:
         numbers = {column.name: number for number, column in enumerate(columns)}
         self.family = [numbers[column.name] for column in trial.nodes[0].columns]
-        self.is_complete = ~np.isnan(cells[self.family]).any(axis=0)
+        self.is_complete = np.asarray(~np.isnan(cells[self.family]).any(axis=0))
         self.folds = (self.is_complete.cumsum() - 1) % FOLDS
         self.held_out = np.flatnonzero(self.is_complete & (self.folds < len(trial.nodes)))
         self._cells, self._nodes = cells, {0: trial.nodes}
