@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
+from lazyjt.arrays import Floats
 from lazyjt.gaussian.conditioning import CheckedConditioning, Conditioning, System
 from lazyjt.gaussian.sparse import SparseConditioning
 from lazyjt.translation.nodes import Node
 
 _MOST_ENTRIES = 5e7
+_LEAST_SURE_LOG = -1e9  # below this, a log-likelihood's rounding exceeds 1e-7
 _LONG = 150  # from this many variables on, a sparse form is tried first
 _JOINED = 64  # small blocks with the same discrete parents are solved as one, up to this many variables
 
@@ -88,6 +91,17 @@ class Block:
                 system, seen
             )
         return dense
+
+    def at(self, values: Mapping[int, Any], cases: int) -> tuple[Floats, Floats]:
+        """`Conditioning.at` the observed values. Where rounding would decide between configurations, NaN."""
+        logs, means = self.conditioning.at(
+            np.array([values[n] for n in self.given], float).reshape(-1, cases)
+        )
+        if self.count > 1 and logs.min() < _LEAST_SURE_LOG:
+            top = logs.max(axis=0)
+            rivals = (logs < top) & (logs > top * (1 + 1e-13) - 50)
+            logs[:, (top < _LEAST_SURE_LOG) & rivals.any(axis=0)] = np.nan
+        return logs, means
 
     @cached_property
     def _system(self) -> System:

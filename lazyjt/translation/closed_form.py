@@ -82,10 +82,7 @@ class ClosedForm:
         tables: dict[int, AxisTable] = {}
         log_scale = np.zeros(cases)
         with np.errstate(all="ignore"):
-            solved = [
-                block.conditioning.at(np.array([values[n] for n in block.given], float).reshape(-1, cases))
-                for block in self.blocks
-            ]
+            solved = [block.at(values, cases) for block in self.blocks]
             found = [logs for logs, _ in solved] + [_logs(part, values, cases) for part in self._pointwise]
             for scope, shape, logs in zip(self._scopes, self._shapes, found, strict=True):
                 top = logs.max(axis=0)

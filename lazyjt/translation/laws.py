@@ -81,6 +81,7 @@ class Located:
 
     standard: Law
     kinks: tuple[float, ...] = ()
+    turn: Located | None = None  # see `one_turn`
 
     @cached_property
     def quantiles(self) -> Floats:
@@ -184,4 +185,21 @@ def located(family: Any, shapes: list[float]) -> Located:
     kinks = _KINKS[name](*shapes) if name in _KINKS else ()
     if name == "rv_histogram":
         kinks = tuple(getattr(family, "_hbins", ()))
-    return Located(Shaped(family)(*shapes), kinks)
+    line = line_of(family)
+    return Located(Shaped(family)(*shapes), kinks, line and located(line, shapes))
+
+
+def line_of(family: Any) -> Any:
+    """The family that is one turn of a circular one; None for any other."""
+    if getattr(family, "name", None) != "vonmises" or not type(family).__module__.startswith("scipy."):
+        return None
+    from scipy import stats
+
+    return stats.vonmises_line
+
+
+def one_turn(make: Callable[..., Law]) -> Callable[..., Law]:
+    """A circular family within half a turn of its location. SciPy's density repeats, and its CDF passes 1."""
+    if isinstance(make, Shaped) and (line := line_of(make.family)):
+        return Shaped(line)
+    return getattr(make, "turn", None) or make

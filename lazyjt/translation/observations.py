@@ -12,8 +12,8 @@ from lazyjt.arrays import Floats
 from lazyjt.models.evidence import Interval
 from lazyjt.translation.expressions import Affine, Expression, Var, as_affine, combine
 from lazyjt.translation.landmarks import is_smooth
-from lazyjt.translation.laws import Located, Within
-from lazyjt.translation.nodes import Basis, Chances, Density, Formula, Node, Part, Weights
+from lazyjt.translation.laws import Located, Within, one_turn
+from lazyjt.translation.nodes import Basis, Chances, Density, Formula, Node, Part, Row, Weights
 from lazyjt.translation.rewriting import has_moving_corner, replaced
 
 _NARROW = 1e-5
@@ -34,6 +34,13 @@ def conditioned(part: Part, states: Mapping[int, int], values: Mapping[int, floa
     if axes != part.axes:
         chosen = np.asarray(np.arange(len(part.rows)).reshape(part.shape)[index])
         part = replace(part, axes=axes, shape=chosen.shape, rows=tuple(part.rows[i] for i in chosen.flat))
+    # Only an angle that is observed at one value may lie in any turn.
+    densities = [] if part.number in values else [row for row in part.distinct if isinstance(row, Density)]
+    turned: dict[Row, Row] = {
+        r: replace(r, make=m) for r in densities if (m := one_turn(r.make)) is not r.make
+    }
+    if turned:
+        part = replace(part, rows=tuple(turned.get(row, row) for row in part.rows))
     return replaced(part, {number: Affine(values[number]) for number in part.inputs if number in values})
 
 

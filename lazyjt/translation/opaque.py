@@ -16,7 +16,7 @@ from lazyjt.translation.expressions import (
     calls,
     evaluate,
 )
-from lazyjt.translation.laws import Law, law_of, parameters_of
+from lazyjt.translation.laws import Law, law_of, line_of, parameters_of
 from lazyjt.translation.nodes import Chances, Density, Formula, Row
 
 
@@ -76,7 +76,12 @@ class Opaque:
         return result
 
     def law(self, *values: Any) -> Law:
-        return law_of(self.distribution(*values))
+        distribution = self.distribution(*values)
+        if line_of(getattr(distribution, "dist", None)):
+            raise ModelError(
+                f"{self.owner} returns stats.vonmises, whose density repeats. Use vonmises_line."
+            )
+        return law_of(distribution)
 
     def chances(self, *values: Any) -> list[Floats]:
         """The probabilities that a discrete variable's function returns."""

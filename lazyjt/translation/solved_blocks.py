@@ -29,13 +29,14 @@ class SolvedBlock:
     def __init__(self, block: Block, values: Mapping[int, float], resources: Resources) -> None:
         resources.require(block.nbytes, f"The linear-Gaussian block of {block.nodes[-1].name!r}")
         self.block, self.axes, self.shape = block, tuple(block.sizes), tuple(block.sizes.values())
-        logs, means = block.conditioning.at(np.array([values[n] for n in block.given], float)[:, None])
+        logs, means = block.at(values, 1)
         if np.isnan(logs).any():
             raise AccuracyError(
                 f"The linear-Gaussian block of {block.nodes[-1].name!r} cannot be conditioned in floating "
-                "point: the evidence narrows it too much. Add noise to exact observations, or shorten it."
+                "point: the evidence narrows it too much, or lies too far out. Add noise to the observations."
             )
-        self._logs, self._means = logs[:, 0], means[..., 0]
+        self.log_scale = float(max(logs.max(), -1e300))  # which the table lacks
+        self._logs, self._means = logs[:, 0] - self.log_scale, means[..., 0]
         self._stds = block.conditioning.stds
 
     @cached_property

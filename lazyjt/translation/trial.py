@@ -185,7 +185,7 @@ class Trial:
 
     @property
     def log_weight(self) -> float:
-        """What to add to `log_total` to undo the penalties on densities."""
+        """What to add to `log_total` to restore the blocks' scales and undo the penalties on densities."""
         densities = sum(
             float(solved.penalties @ self.joints[solved.axes].ravel())
             for solved in self.blueprint.blocks
@@ -194,7 +194,7 @@ class Trial:
         for number, mesh in self.meshes.items():
             if mesh.window and len(mesh.atoms):
                 densities += float(self.joints[(number,)][len(mesh.atoms) :].sum())
-        return DENSITY_PENALTY * round(densities)
+        return DENSITY_PENALTY * round(densities) + sum(solved.log_scale for solved in self.blueprint.blocks)
 
     @property
     def log_evidence(self) -> float:

@@ -148,3 +148,16 @@ def test_a_function_that_mixes_the_rows_of_a_batch_does_not_see_them_together():
     frame = pd.DataFrame({"X": [1.0, 2.0, 3.0], "Y": 0.0})
     expected = stats.norm.logpdf(frame["X"]) + stats.norm.logpdf(0, frame["X"])
     assert LazyPropagation(net).query_batch(frame).log_evidence == pytest.approx(expected)
+
+
+def test_remote_evidence_is_answered_unless_rounding_would_decide():
+    net = lazyjt.BayesianNetwork()
+    net.add_discrete("S", [0, 1], [0.5, 0.5])
+    net.add_continuous("Wide", [LinearGaussian(0, std=1), LinearGaussian(0, std=2)], ["S"])
+    net.add_continuous("Near", [LinearGaussian(0, std=1), LinearGaussian(1e-7, std=1)], ["S"])
+    net.add_continuous("Meshed", stats.gamma(2))
+    engine = LazyPropagation(net)
+    post = engine.query({"Wide": 1e9}, ["S", "Meshed"])
+    assert (post["S"][1], post.log_evidence) == pytest.approx((1, -1e18 / 8))
+    with pytest.raises(lazyjt.AccuracyError, match="too far out"):
+        engine.query({"Near": 1e7}, ["S"])

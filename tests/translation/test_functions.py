@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from lazyjt import AccuracyError, LazyPropagation, ModelError, freeze
+from lazyjt import AccuracyError, Interval, LazyPropagation, ModelError, freeze
 from tests.translation.closed_forms import Exact, network
 
 
@@ -62,3 +62,9 @@ def test_a_random_function_is_refused():
     rng = np.random.default_rng(0)
     with pytest.raises(ModelError, match="random"):
         LazyPropagation(network(X=stats.norm(), Y=(Exact(lambda x: x + rng.normal()), "X"))).query()
+
+
+def test_an_angle_lies_within_one_turn():
+    net = network(X=stats.norm(), A=(lambda x: stats.vonmises(0.5, x), "X"), B=stats.vonmises(2))
+    post = LazyPropagation(net).query({"A": Interval(-30, 30), "B": Interval(0, 10)}, [])
+    assert post.log_evidence == pytest.approx(np.log(0.5), abs=1e-6)
