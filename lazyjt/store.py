@@ -36,8 +36,8 @@ class Store:
         """Store an item of that many bytes, and return it."""
         entry = (item, max(size, _LEAST_BYTES))
         with _lock:
-            if self._items.setdefault(key, entry) is entry:
-                self._bytes += entry[1]
+            self._bytes += entry[1] - self._items.pop(key, (None, 0))[1]
+            self._items[key] = entry
             while self._bytes > self._most_bytes and len(self._items) > 2:
                 self._bytes -= self._items.popitem(last=False)[1][1]
         return item

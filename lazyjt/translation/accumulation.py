@@ -1,6 +1,7 @@
 """The compiled loop that adds integrals of products of Lagrange polynomials to patches.
 
-A piece has too few nodes to fill the vector unit, so most loops run across `_LANES` segments instead.
+A piece has too few nodes to fill the vector unit, so most loops run across `_LANES` segments instead. They
+round exactly, so that a patch does not depend on which others are made with it.
 """
 
 from functools import cache
@@ -22,7 +23,7 @@ def _constants(order: int) -> Floats:
     return np.array([nodes, leading, leading / weights])
 
 
-@vectorised
+@helper
 def _lagrange(out: Pointer, order: int, lanes: int, nodes: Pointer, leading: Pointer) -> None:
     """Fill `order` rows of lanes, from the positions in the next row and the factors in the one after."""
     positions, products = at(out, order * _LANES), at(out, (order + 1) * _LANES)
@@ -56,7 +57,7 @@ def _polynomials(
                 out[j * _LANES + s] = 0.0
 
 
-@vectorised
+@helper
 def _add_products(sums: Pointer, first: Pointer, second: Pointer, height: int, lanes: int) -> None:
     """Add the products of four pairs of rows, which lie `height` apart."""
     a, b, c = height, 2 * height, 3 * height

@@ -6,7 +6,7 @@ such triple of cells. With the patch as a summand index it is SP-factorized, and
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -33,6 +33,10 @@ def _spread(values: Floats, starts: Ints, counts: Ints, table: Floats) -> None:
 def _nodes(mesh: Mesh) -> Floats:
     """1 for each cell and each node that it has."""
     return np.asarray(np.arange(mesh.order) < mesh.counts[:, None], dtype=np.float64)
+
+
+def _extents(mesh: Mesh) -> Iterator[tuple[float, ...]]:
+    return zip(*[column.tolist() for column in (mesh.origins, mesh.widths, *mesh.catchments)], strict=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +74,16 @@ class Patches:
         inside = _nodes(self.meshes[0])[cells[0], :, None] * _nodes(self.meshes[1])[cells[1], None]
         values[..., node] = masses[tuple(cells)][:, None, None] * inside
         return replace(self, cells=np.hstack([self.cells, cells]), values=np.vstack([self.values, values]))
+
+    def find(self, meshes: Sequence[Mesh], cells: Ints) -> Ints:
+        """For triples of other meshes' cells, the patch that lies in the very same ones; -1 if none does."""
+        numbers = np.full([mesh.cells + 1 for mesh in self.meshes], -1)
+        numbers[tuple(self.cells)] = np.arange(len(self.values))
+        same = []
+        for mine, theirs, chosen in zip(self.meshes, meshes, cells, strict=True):
+            known = {cell: number for number, cell in enumerate(_extents(mine))}
+            same.append(np.array([known.get(cell, -1) for cell in _extents(theirs)])[chosen])
+        return np.asarray(numbers[tuple(same)])
 
     def swapped(self) -> Patches:
         """With the parents the other way round."""

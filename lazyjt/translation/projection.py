@@ -177,12 +177,14 @@ class Surface:
 
 
 class _Integration:
-    """Fills some patches with their integrals."""
+    """Fills the chosen patches with their integrals."""
 
-    def __init__(self, surface: Surface, patches: Patches, order: int, tolerance: float) -> None:
+    def __init__(
+        self, surface: Surface, patches: Patches, chosen: Ints, order: int, tolerance: float
+    ) -> None:
         self.surface, self.order, self.tolerance = surface, order, tolerance
         self.values, self.counts, child = patches.values, patches.along("counts"), patches.meshes[2]
-        self.a, self.b, c = patches.cells
+        self.chosen, (self.a, self.b, c) = chosen, patches.cells[:, chosen]
         self.lows, self.highs = child.catchments[0][c], child.catchments[1][c]
         self.origins, self.widths = child.origins[c], child.widths[c]
         # A polynomial of a curved function has a higher degree than the polynomial.
@@ -206,7 +208,7 @@ class _Integration:
         owners, sides = triples[lines], self.surface.sides
         along = np.where(sides[0].flipped[self.a[owners]], 1 - outer[lines], outer[lines])
         inner = np.where(sides[1].flipped[self.b[owners], None], 1 - inner, inner)
-        accumulate(self.values, self.counts, owners, along, inner, child, scaled, self.order)
+        accumulate(self.values, self.counts, self.chosen[owners], along, inner, child, scaled, self.order)
 
     def _cut(self, curves: Curves, triples: Ints, axis: int) -> tuple[Ints, Floats, Floats]:
         wavy = np.flatnonzero(self.surface.wavy[axis][self.a[triples], self.b[triples]])
@@ -293,14 +295,25 @@ def _worst(errors: Floats, allowed: NDArray[np.floating], limit: int) -> Bools:
     return excess > 0
 
 
-def project(surface: Surface, child: Mesh, order: int, tolerance: float) -> Patches | None:
-    """The table over (outer parent, inner parent, child), less the mass of NaN values; None if too large."""
+def project(
+    surface: Surface, child: Mesh, order: int, tolerance: float, earlier: Patches | None = None
+) -> Patches | None:
+    """The table over (outer parent, inner parent, child), less the mass of NaN values; None if too large.
+
+    `earlier` are the same function's patches on other meshes, of which those that still fit are kept.
+    """
     meshes, cells = (surface.outer, surface.inner, child), np.array(surface.reached(child))
     shape = (cells.shape[1], *[mesh.order for mesh in meshes])
     if math.prod(shape) > LARGEST_TABLE:
         return None
-    values = np.zeros(shape)
-    for start in range(0, len(values), _CHUNK):
-        chunk = Patches(meshes, cells[:, start : start + _CHUNK], values[start : start + _CHUNK])
-        _Integration(surface, chunk, order, tolerance).run()
+    values, fresh = np.empty(shape), np.arange(shape[0])
+    if earlier and len(earlier.values):
+        found = earlier.find(meshes, cells)
+        earlier.values.take(found, axis=0, out=values, mode="clip")
+        fresh = np.flatnonzero(found < 0)
+    values[fresh] = 0.0
+    for start in range(0, len(fresh), _CHUNK):
+        _Integration(
+            surface, Patches(meshes, cells, values), fresh[start : start + _CHUNK], order, tolerance
+        ).run()
     return Patches(meshes, cells, values)

@@ -12,6 +12,7 @@ import numpy as np
 from lazyjt.arrays import Bools, Floats
 from lazyjt.errors import AccuracyError
 from lazyjt.execution.constants import AxisTable
+from lazyjt.store import Store
 from lazyjt.translation import nodal
 from lazyjt.translation.audit import overlooked
 from lazyjt.translation.corners import mended
@@ -105,8 +106,10 @@ def _surface(row: Row, meshes: Mapping[int, Mesh], order: int) -> tuple[Surface,
 class _Builder:
     """Fills a node's table row by row. Rows are along the first axis until the end."""
 
-    def __init__(self, node: Node, meshes: Mapping[int, Mesh], order: int, tolerance: float) -> None:
-        self.node, self.order, self.tolerance = node, order, tolerance
+    def __init__(
+        self, node: Node, meshes: Mapping[int, Mesh], order: int, tolerance: float, store: Store
+    ) -> None:
+        self.node, self.order, self.tolerance, self.store = node, order, tolerance, store
         self.parents = [meshes[number] for number in node.inputs]
         self.points = dict(zip(node.inputs, np.ix_(*[mesh.points for mesh in self.parents]), strict=True))
         self.surfaces: dict[Row, tuple[Surface, list[int]]] = {
@@ -135,10 +138,14 @@ class _Builder:
             array = array.swapaxes(0, 1)
         return np.expand_dims(array, [i for i, number in enumerate(self.node.inputs) if number not in inputs])
 
-    def _project(self, surface: Surface, mesh: Mesh, *, smooth: bool) -> tuple[Patches, Floats]:
+    def _project(
+        self, surface: Surface, mesh: Mesh, *, smooth: bool, key: Hashable = None
+    ) -> tuple[Patches, Floats]:
         """A projection, and by pair of cells the share of the mass that it has misplaced or lost."""
-        if (patches := project(surface, mesh, self.order, self.tolerance)) is None:
+        if (patches := project(surface, mesh, self.order, self.tolerance, self.store.get(key))) is None:
             raise too_large(self.node.name, self.tolerance)
+        if key:
+            self.store.put(key, patches, patches.values.nbytes)
         lost = np.zeros((surface.outer.cells, surface.inner.cells))
         if surface.flat:
             return patches, lost
@@ -153,7 +160,9 @@ class _Builder:
     def _patches(self, row: Row, positions: list[int]) -> Patches:
         """A formula's table, with its parents in the surface's order."""
         (surface, inputs), mesh, window = self.surfaces[row], self.mesh, self.mesh.window
-        patches, lost = self._project(surface, mesh, smooth=is_smooth(row) or len(row.inputs) < 2)
+        # A sum's patches depend on their own cells alone, so later meshes can keep many of them.
+        key = (row, *inputs, self.order) if surface.flat and len(inputs) == 2 and not window else None
+        patches, lost = self._project(surface, mesh, smooth=is_smooth(row) or len(row.inputs) < 2, key=key)
         self._note_cells("lost", positions, self._placed(lost, inputs))
         if window and window[0] < window[-1]:
             patches.values[patches.cells[2] >= len(mesh.atoms)] /= window[-1] - window[0]
@@ -298,8 +307,15 @@ class _Builder:
 
 
 def tabulate(
-    node: Node, meshes: Mapping[int, Mesh], order: int, tolerance: float, *, deep: bool, summand: int | None
+    node: Node,
+    meshes: Mapping[int, Mesh],
+    order: int,
+    tolerance: float,
+    store: Store,
+    *,
+    deep: bool,
+    summand: int | None,
 ) -> NodeTable:
     """The node's table, on its own mesh with `atoms` added. It is a `Patchwork` if given a `summand` axis."""
-    builder = _Builder(node, meshes, order, tolerance)
+    builder = _Builder(node, meshes, order, tolerance, store)
     return builder.dense(deep) if summand is None else builder.patchwork(summand)

@@ -134,7 +134,14 @@ class Trial:
             self._summands.get(part.number),
         )
         make = partial(
-            tabulate, part, self.meshes, self.order, self.options.tolerance, deep=self.deep, summand=summand
+            tabulate,
+            part,
+            self.meshes,
+            self.order,
+            self.options.tolerance,
+            self.options.store,
+            deep=self.deep,
+            summand=summand,
         )
         key = (part, *meshes, self.order, self.deep, summand)
         found = self.node_tables[part.number] = self.options.store.fetch(key, make, lambda t: 8 * t.entries)

@@ -234,3 +234,10 @@ def test_a_long_nonlinear_chain_agrees_with_a_smoother_on_a_fine_grid():
 
 def test_the_extreme_quantiles_are_the_ends_of_the_support():
     assert query(network(X=stats.gamma(2)))["X"].ppf([0, 1]).tolist() == [0, np.inf]
+
+
+def test_patches_that_earlier_queries_left_change_nothing():
+    net = total(Z=(lambda x: stats.logistic(x, 0.2), "X"))
+    used = LazyPropagation(net)
+    for value in (0.5, 4.0, 2.0):
+        assert used.query({"Z": value})["T"].mean() == query(net, {"Z": value})["T"].mean()
