@@ -3,10 +3,9 @@
 import math
 import sys
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
-from operator import is_not
 from typing import Any, cast
 
 import numpy as np
@@ -35,6 +34,7 @@ class _Case:
     """The latest evidence. pgmpy's users ask for one variable after another under the same evidence."""
 
     evidence: dict[Hashable, Any]
+    asked: set[Hashable] = field(default_factory=set)
     queries: int = 0
     posterior: Any = None
 
@@ -48,17 +48,14 @@ class StandIn(Inference):  # type: ignore[misc]
         self._is_discrete = not isinstance(
             model, models.LinearGaussianBayesianNetwork | models.FunctionalBayesianNetwork
         )
-        self.variables = model.nodes()
+        self.variables, self._tables = model.nodes(), "cpds" if hasattr(model, "cpds") else "factors"
         if self._is_discrete:
             self._load()
 
-    def _tables(self) -> tuple[list[Any], list[Any]]:
-        """The model's factors and their numbers."""
-        model = self.model
-        factors = list(model.cpds if hasattr(model, "cpds") else model.factors)
+    def _numbers(self) -> list[Any]:
         if config.get_backend() == "numpy":
-            return factors, [factor.values.tobytes() for factor in factors]
-        return factors, [factor.values.tolist() for factor in factors]
+            return [factor.values.tobytes() for factor in getattr(self.model, self._tables)]
+        return [factor.values.tolist() for factor in getattr(self.model, self._tables)]
 
     def _load(self) -> None:
         self._net = from_pgmpy(self.model)
@@ -70,11 +67,13 @@ class StandIn(Inference):  # type: ignore[misc]
         self._templates: dict[Hashable, list[tuple[str, Any]]] = {}
         for derived in ("_cost_of_all", "_tree", "junction_tree"):
             self.__dict__.pop(derived, None)
-        self._loaded = self._tables()
+        self._loaded = getattr(self.model, self._tables)[:], self._numbers()
 
-    def _follow_changes(self) -> None:
-        factors, numbers = self._tables()
-        if numbers != self._loaded[1] or any(map(is_not, factors, self._loaded[0])):
+    def _follow_changes(self, *, in_place: bool = True) -> None:
+        """Load the model again if a table was replaced, or unless that is not asked, edited in place."""
+        tables, numbers = self._loaded
+        # Lists compare by identity first, which takes nanoseconds a table.
+        if getattr(self.model, self._tables) != tables or (in_place and self._numbers() != numbers):
             self._load()
 
     def _arguments(
@@ -93,10 +92,13 @@ class StandIn(Inference):  # type: ignore[misc]
                 f"{type(self).__name__} is not supported for {type(self.model).__name__}. Please use the "
                 "'predict' method of the model, or lazyjt.LazyPropagation(lazyjt.from_pgmpy(model))."
             )
-        self._follow_changes()
         if isinstance(variables, str) or isinstance(evidence, str):
             raise TypeError("variables must be a list of names, and evidence a dict of names and states.")
         targets, evidence = list(() if variables is None else variables), {} if evidence is None else evidence
+        # Comparing every number for each variable of a loop over them all would take quadratic time.
+        case = self._case
+        goes_on = targets and type(evidence) is dict and case.asked and case.asked.isdisjoint(targets)
+        self._follow_changes(in_place=not (goes_on and evidence == case.evidence))
         for name in targets:
             if name in evidence:
                 raise EvidenceError(
@@ -151,6 +153,7 @@ class StandIn(Inference):  # type: ignore[misc]
         if case.evidence is not evidence and case.evidence != evidence:
             case = self._case = _Case(evidence)
         case.queries += len(targets)
+        case.asked.update(targets)
         # Each query under this evidence both costs something and makes more of them likelier.
         if case.posterior is None and self._cost_of_all <= case.queries**2 * _QUERY_OVERHEAD:
             try:
