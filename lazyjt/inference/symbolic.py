@@ -17,7 +17,7 @@ from lazyjt.potentials.indexing import Moves, move
 from lazyjt.potentials.potential import Potential
 from lazyjt.potentials.summation import scalars
 from lazyjt.potentials.variables import ContinuousVariable, DiscreteVariable, Variable
-from lazyjt.trees.junction import CLIQUE, PARENT
+from lazyjt.trees.junction import clique_parents
 
 
 def _inside(variable: ContinuousVariable, interval: Interval) -> Table:
@@ -108,8 +108,7 @@ def potentials_at(
     """The list that a clique of the model's tree holds, or that it sends to a neighbour."""
     propagator = case.propagator
     tree = propagator.compiler.whole.require_tree()
-    parents = tree.nodes[tree.nodes[: len(tree.sizes), PARENT], CLIQUE]
-    parents[tree.nodes[: len(tree.sizes), PARENT] < 0] = -1
+    parents = clique_parents(tree)
     for clique in (sender, sender if receiver is None else receiver):
         if clique not in range(len(parents)):
             raise ValueError(f"Cliques are numbered 0 to {len(parents) - 1}; got {clique!r}.")

@@ -14,7 +14,7 @@ import numpy as np
 
 from lazyjt.arrays import Ints
 from lazyjt.planning.structure import ABSENT, Structure
-from lazyjt.trees.junction import CLIQUE, PARENT, VISIT, Tree
+from lazyjt.trees.junction import VISIT, Tree, clique_parents
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -100,8 +100,7 @@ class JunctionTree:
 
     @cached_property
     def _parents(self) -> list[int]:
-        parents = self._binary.nodes[: len(self._binary.axes), PARENT]
-        return list(np.where(parents < 0, -1, self._binary.nodes[parents, CLIQUE]).tolist())
+        return clique_parents(self._binary)
 
     @cached_property
     def root(self) -> int:

@@ -30,6 +30,12 @@ class Tree(NamedTuple):
     home: Ints  # by table: the clique that holds it
 
 
+def clique_parents(tree: Tree) -> list[int]:
+    """The clique above each clique, past any joints; -1 at the root."""
+    parents = tree.nodes[: len(tree.axes), PARENT]
+    return list(np.where(parents < 0, -1, tree.nodes[parents, CLIQUE]).tolist())
+
+
 @helper
 def entries(sizes: Pointer, mask: int) -> float:
     """The number of entries of a table over the axes in a mask."""
