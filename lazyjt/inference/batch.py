@@ -20,7 +20,7 @@ from lazyjt.arrays import Floats, Ints
 from lazyjt.errors import EvidenceError, ImpossibleEvidenceError
 from lazyjt.execution.resources import Resources
 from lazyjt.inference.batch_results import Batch
-from lazyjt.inference.solver import Columns, Findings, Names, Solver, Together, read_names
+from lazyjt.inference.solver import Columns, Findings, Names, Solver, Together, read_names, spans_of
 from lazyjt.marginals import DiscreteMarginal
 from lazyjt.models.evidence import read_evidence
 from lazyjt.potentials.variables import DiscreteVariable, Variable
@@ -92,11 +92,8 @@ class _Job:
         self, solver: Solver, frame: pd.DataFrame, targets: Names | None, resources: Resources
     ) -> None:
         self.solver, self.frame, self.targets = solver, frame, targets
-        self.spans: dict[Hashable, tuple[Variable, slice]] = {}
-        width = 0
-        for name in solver.variables if targets is None else targets:
-            variable = solver.variables[name]
-            self.spans[name] = variable, slice(width, width := width + getattr(variable, "size", 2))
+        self.spans = spans_of(solver, targets)
+        width = max((span.stop for _, span in self.spans.values()), default=0)
         resources.require(
             0 if resources.memory_limit else 8 * (width + 1) * len(frame),
             "The batch's result",

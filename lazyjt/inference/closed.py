@@ -133,7 +133,7 @@ class ClosedRows:
     def __init__(self, query: ClosedQuery, blocks: RowBlocks | None) -> None:
         self._query, self._blocks, entries = query, blocks, query.form.entries + 1
         self.rows = blocks.rows if blocks else 16
-        self.nanoseconds = 10.0 * entries + (0.15 * blocks.single.plan.multiply_adds if blocks else 0.0)
+        self.nanoseconds = 10.0 * entries + (blocks.nanoseconds if blocks else 0.0)
         self._at_once = max(min(_CACHE_ENTRIES // entries, _MOST_CASES) // self.rows, 1) * self.rows
 
     def fill(self, columns: Columns, numbers: Floats) -> None:

@@ -15,6 +15,7 @@ from lazyjt.propagation.compiler import Draft
 
 _MOST_ROWS, _FEWEST_ROWS = 256, 16
 _CACHE_ENTRIES = 2**17
+_MULTIPLY_ADD_NANOSECONDS = 0.15  # roughly, for each row of a block
 
 
 class RowBlocks:
@@ -26,6 +27,7 @@ class RowBlocks:
         observable[axes] = True
         self._pattern = propagator.open_pattern(observable, [*case.supplied, *replaced], case.wanted)
         self.single: Draft = propagator.compiler.draft(self._pattern)
+        self.nanoseconds = _MULTIPLY_ADD_NANOSECONDS * self.single.plan.multiply_adds
         # As many rows as keep the tables in cache, but enough to fill the vector unit.
         entries = self.single.layout.scratch - propagator.workspaces.constants.first_free
         self.rows = int(np.clip(_CACHE_ENTRIES // (entries + 1) // 16 * 16, _FEWEST_ROWS, _MOST_ROWS))

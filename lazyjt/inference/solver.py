@@ -127,3 +127,12 @@ def read_names(
     if distinct and len(unique) < len(listed):
         raise EvidenceError(f"Each variable may be named once; got {listed}.")
     return unique
+
+
+def spans_of(solver: Solver, targets: Names | None) -> dict[Hashable, tuple[Variable, slice]]:
+    """Each target and where a batch holds its numbers: a probability per state, or a mean and a deviation."""
+    spans, start = {}, 0
+    for name in solver.variables if targets is None else targets:
+        variable = solver.variables[name]
+        spans[name] = variable, slice(start, start := start + getattr(variable, "size", 2))
+    return spans

@@ -9,14 +9,14 @@ import numpy as np
 
 from lazyjt.arrays import Floats
 from lazyjt.inference.row_blocks import TabulatedBlocks
-from lazyjt.inference.solver import Columns, Findings, Names
+from lazyjt.inference.solver import Columns, Findings, Names, spans_of
 from lazyjt.potentials.variables import DiscreteVariable
 
 if TYPE_CHECKING:
     from lazyjt.inference.exact import ExactSolver
 
-# Rough costs: a multiply-add across a block's rows, one in a plan for a single case, and that plan's making.
-_BLOCK_NANOSECONDS, _SINGLE_NANOSECONDS, _PLANNING_NANOSECONDS_PER_VARIABLE = 0.15, 0.4, 2000
+# Rough costs: a multiply-add in a plan for a single case, and that plan's making.
+_SINGLE_NANOSECONDS, _PLANNING_NANOSECONDS_PER_VARIABLE = 0.4, 2000
 
 
 class TabulatedRows:
@@ -27,8 +27,10 @@ class TabulatedRows:
         given = solver.tabulation.given
         self._asked = [name for name in self._targets if name not in given] if given else targets
         self._readers = solver.readers(self._asked)
+        self._spans = spans_of(solver, targets)
+        self._continuous = [n for n, (v, _) in self._spans.items() if not isinstance(v, DiscreteVariable)]
         self._blocks = TabulatedBlocks(solver.tabulation, solver.case({}, self._asked), names)
-        self.nanoseconds = _BLOCK_NANOSECONDS * self._blocks.single.plan.multiply_adds + 100
+        self.nanoseconds = self._blocks.nanoseconds + 100
         self.rows = self._blocks.rows
 
     @property
@@ -53,22 +55,20 @@ class TabulatedRows:
         return True
 
     def fill(self, columns: Columns, numbers: Floats) -> None:
-        variables, spans, start = self._solver.variables, {}, 0
-        for name in self._targets:
-            spans[name] = slice(start, start := start + getattr(variables[name], "size", 2))
-        continuous = [name for name in spans if not isinstance(variables[name], DiscreteVariable)]
         for rows, result in self._blocks.run(columns, numbers.shape[1]):
             numbers[-1, rows] = result[-1]
-            if not continuous:
+            if not self._continuous:
                 numbers[:-1, rows] = result[: len(numbers) - 1]
                 continue
             for name, (_, reading, place) in self._readers.items():
                 is_discrete = isinstance(reading, DiscreteVariable)
-                numbers[spans[name], rows] = (
+                _, span = self._spans[name]
+                numbers[span, rows] = (
                     result[place] if is_discrete else reading.mean_and_variance(result[place])
                 )
-        for name in continuous:
-            mean, spread = numbers[spans[name]]
+        for name in self._continuous:
+            _, span = self._spans[name]
+            mean, spread = numbers[span]
             if name in columns:
                 observed = ~np.isnan(columns[name])
                 mean[observed], spread[observed] = columns[name][observed], 0

@@ -21,6 +21,11 @@ _LONG = 150  # from this many variables on, a sparse form is tried first
 _JOINED = 64  # small blocks with the same discrete parents are solved as one, up to this many variables
 
 
+def _discrete_parents(nodes: Iterable[Node]) -> frozenset[tuple[int, int]]:
+    """Each discrete parent of the nodes, with its number of states."""
+    return frozenset([pair for n in nodes if n.axes for pair in zip(n.axes, n.shape, strict=True)])
+
+
 class Block:
     """Linear-Gaussian nodes, parents first, with no hidden continuous parents elsewhere.
 
@@ -36,8 +41,7 @@ class Block:
 
     def __init__(self, nodes: Sequence[Node], observed: Container[int]) -> None:
         self.nodes = nodes
-        pairs = {pair for node in nodes if node.axes for pair in zip(node.axes, node.shape, strict=True)}
-        self.sizes = dict(sorted(pairs))
+        self.sizes = dict(sorted(_discrete_parents(nodes)))
         self.count = math.prod(self.sizes.values())
         self.hidden = {n: i for i, n in enumerate([n.number for n in nodes if n.number not in observed])}
         seen = [node for node in nodes if node.number in observed]
@@ -148,7 +152,7 @@ def joined(groups: Iterable[Sequence[Node]], observed: Container[int]) -> list[B
     """A block for each group, except that small ones with the same discrete parents share one."""
     batches: dict[frozenset[tuple[int, int]], list[list[Node]]] = {}
     for nodes in groups:
-        pairs = frozenset([pair for n in nodes if n.axes for pair in zip(n.axes, n.shape, strict=True)])
+        pairs = _discrete_parents(nodes)
         batch = batches.setdefault(pairs, [[]])
         if batch[-1] and (len(batch[-1]) + len(nodes)) * math.prod([size for _, size in pairs]) > _JOINED:
             batch.append([])

@@ -118,9 +118,10 @@ class Importance:
         blueprint, meshes = self.trial.blueprint, self.trial.meshes
         free = self.weights.keys() - meshes.keys() - blueprint.states.keys()
         heaviest = max((self.weights[number].max() for number in free), default=1.0)
+        first_ending_in = {scope[-1]: scope for scope in reversed(list(cells))}
         for node in blueprint.nodes.values() if heaviest > 1 else ():
             if node.number in free:
-                own = next(joint for scope, joint in cells.items() if scope[-1] == node.number)
+                own = cells[first_ending_in[node.number]]
                 weight = min(heaviest, self._rare(own.reshape(-1, node.states).sum(axis=0)).max())
                 for parent in node.inputs:
                     ends = self.weights[parent][meshes[parent].cells - len(meshes[parent].open_ends) :]
